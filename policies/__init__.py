@@ -5,12 +5,12 @@ Only the names exported here are public. Objects are plain dicts, as the API ser
 
 from podspread.policies.config.load import load_config
 from podspread.policies.config.schema import Config
+from podspread.policies.drills import Drill
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.failures import Drill
 from podspread.policies.kinds import Kind
 from podspread.policies.library import drill, mutate, plan
 from podspread.policies.model import Node, Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.mutation.admit import Mutation
 from podspread.policies.planner import Plan
 from podspread.policies.scheduler.plugin import Filter

@@ -11,13 +11,13 @@ from podspread.policies import names
 from podspread.policies.kinds import POD, Kind
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import Ledger, Phase
-from podspread.policies.planner.deletion_costs import has_our_cost
+from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
 from podspread.webhook.cluster.api import MANAGED_BY, Api, ApiError, ClusterError, read_as
-from podspread.webhook.cluster.eviction import evict
 from podspread.webhook.cluster.kinds import CONFIG_MAP, LEASE, SECRET, WEBHOOK_CONFIGURATION
-from podspread.webhook.cluster.ledger_store import LedgerStore
-from podspread.webhook.cluster.pods import UNFINISHED, get_pod
-from podspread.webhook.cluster.surged_pods import undo
+from podspread.webhook.cluster.pods.eviction import evict
+from podspread.webhook.cluster.pods.patching import UNFINISHED, get_pod
+from podspread.webhook.cluster.pods.surged_pods import undo
+from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.installation import COMPONENT_LABEL, Installation
 
 _GATES = (names.STEERING_GATE, names.AFFINITY_GATE)

@@ -6,7 +6,7 @@ from podspread.policies.eviction.outage import Outage
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.reasons import Block
-from podspread.policies.skew.scope import Scope
+from podspread.policies.workloads.scope import Scope
 
 
 class Context(Scope, frozen=True, kw_only=True):

@@ -14,15 +14,15 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import Outage
 from podspread.policies.eviction.rate_limits import rate_limit_waits
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
-from podspread.policies.skew.workloads import Workload
+from podspread.policies.skew.groups import SiblingGroup
 
 
-def stops(workload: Workload, context: Context) -> Iterator[Block]:
-    for block in pauses(workload, context):
+def stops(group: SiblingGroup, context: Context) -> Iterator[Block]:
+    for block in pauses(group, context):
         if not (context.as_if_resumed and block.reason is Reason.PAUSED):
             yield block
     yield from _degradation(context)
-    for top in workload.owners:
+    for top in group.owners:
         history = context.ledger.history_of(top)
         if history and context.now < history.until:
             message = f"{history.failure}; no move until {clock_time(history.until)}"
@@ -30,19 +30,19 @@ def stops(workload: Workload, context: Context) -> Iterator[Block]:
             yield Block(Reason.BACKING_OFF, message, advice, history.until)
 
 
-def waits(workload: Workload, context: Context) -> tuple[Block, ...]:
+def waits(group: SiblingGroup, context: Context) -> tuple[Block, ...]:
     """Rate limits are reported only once the policy's mode and windows allow the move."""
-    return tuple(_policy_waits(workload.policy, context)) or tuple(rate_limit_waits(workload, context))
+    return tuple(_policy_waits(group.policy, context)) or tuple(rate_limit_waits(group, context))
 
 
-def pauses(workload: Workload, context: Context) -> Iterator[Block]:
+def pauses(group: SiblingGroup, context: Context) -> Iterator[Block]:
     snapshot = context.snapshot
-    for name in dict.fromkeys(filter(None, (context.home, workload.namespace))):
+    for name in dict.fromkeys(filter(None, (context.home, group.namespace))):
         if (namespace := snapshot.namespace(name)) and namespace.paused:
             yield paused(f"namespace {name}", everywhere=name == context.home)
-    if (namespace := snapshot.namespace(workload.namespace)) and namespace.terminating:
+    if (namespace := snapshot.namespace(group.namespace)) and namespace.terminating:
         yield not_settled(f"namespace {namespace.name} is being deleted")
-    for owner in filter(None, map(snapshot.owner, workload.owners)):
+    for owner in filter(None, map(snapshot.owner, group.owners)):
         if owner.annotations.get(names.PAUSED) == "true":
             yield paused(str(owner.ref))
         try:

@@ -2,10 +2,10 @@
 
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
+from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.ledger import DAY, BoughtNodes, Ledger, key_of
 from podspread.policies.reasons import Block, Reason
-from podspread.policies.skew.nodes import is_draining
-from podspread.policies.skew.workloads import top_owner
+from podspread.policies.workloads.owners import top_owner
 
 _MOST_LOSSES = 3
 

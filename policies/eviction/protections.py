@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator
 
-from podspread.policies import kinds, names
+from podspread.policies import names
 from podspread.policies.config.duration import parse_duration
 from podspread.policies.config.schema import Policy, Protect
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.model import Budget, Owner, Pod
-from podspread.policies.model.decode import read_template
+from podspread.policies.model import Owner, Pod
+from podspread.policies.model.decoding.decode import read_template
 from podspread.policies.model.objects import JOB, STATEFUL_SET
 from podspread.policies.reasons import Block, Reason, clock_time
-from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.scheduler.view import ClusterView, Index
+from podspread.policies.workloads.budgets import budgets_of
 
 _SYSTEM_PRIORITY = 2_000_000_000
 _REMOVE_ANNOTATION = "If the pods are safe to evict, remove the annotation."
@@ -70,26 +69,6 @@ def budget_refusal(pod: Pod, snapshot: Snapshot, *, surge: bool = False) -> Bloc
             message = f"PodDisruptionBudgets {listed} select pod {pod.name}, and Kubernetes allows only one"
             advice = "Let exactly one PodDisruptionBudget select the pods."
     return Block(Reason.DISRUPTION_BUDGET, message, advice)
-
-
-def budgets_of(pod: Pod, snapshot: Snapshot) -> list[Budget]:
-    return snapshot.index(_Budgets).within(pod.namespace).matching(pod.labels)
-
-
-class _Budgets(Index):
-    kinds = (kinds.DISRUPTION_BUDGET,)
-
-    def __init__(self, snapshot: ClusterView) -> None:
-        super().__init__(snapshot)
-        self._by_namespace: dict[str, SelectorIndex[Budget]] = {}
-
-    def within(self, namespace: str) -> SelectorIndex[Budget]:
-        if (found := self._by_namespace.get(namespace)) is None:
-            found = self._by_namespace[namespace] = SelectorIndex()
-            for budget in self.snapshot.budgets(namespace):
-                if budget.selector is not None:
-                    found.add(budget, budget.selector)
-        return found
 
 
 def _protections(pod: Pod, policy: Policy, snapshot: Snapshot) -> Iterator[tuple[str, str]]:

@@ -7,11 +7,11 @@ from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.moves.ledger import Ledger, MoveRecord, Phase
 from podspread.policies.reasons import Block, Reason
-from podspread.policies.skew.workloads import Workload
+from podspread.policies.skew.groups import SiblingGroup
 
 
-def rate_limit_waits(workload: Workload, context: Context) -> Iterator[Block]:
-    return namespace_waits(workload.namespace, context, matched=bool(workload.policy.match))
+def rate_limit_waits(group: SiblingGroup, context: Context) -> Iterator[Block]:
+    return namespace_waits(group.namespace, context, matched=bool(group.policy.match))
 
 
 def namespace_waits(namespace: str, context: Context, *, matched: bool = False) -> Iterator[Block]:

@@ -7,21 +7,21 @@ from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.kinds import OWNERS_BY_NAME
 from podspread.policies.model import Node, Owner, OwnerRef, Pod
+from podspread.policies.model.nodes.draining import is_being_removed
 from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.skew.nodes import is_being_removed
-from podspread.policies.skew.workloads import Workload, available_since, controllers_under, surged_pods
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.workloads.owners import available_since, controllers_under
+from podspread.policies.workloads.surges import surged_pods
 
 _CORDON_HOLDS_FOR = 3600
 _DRAIN_CHECKED_EVERY = 60
 
 
-def why_not_ready(workload: Workload, context: Context, *, evacuating: bool = False) -> Block | None:
+def why_not_ready(group: SiblingGroup, context: Context, *, evacuating: bool = False) -> Block | None:
     """The first thing that is missing or under way, among all the pods of the workload's owners."""
-    return next(
-        (block for top in workload.owners for block in _problems(top, workload, context, evacuating)), None
-    )
+    return next((block for top in group.owners for block in _problems(top, group, context, evacuating)), None)
 
 
 def under_way(move: MoveRecord) -> Block:
@@ -35,10 +35,10 @@ def under_way(move: MoveRecord) -> Block:
     )
 
 
-def ready_since(workload: Workload, context: Context) -> float:
+def ready_since(group: SiblingGroup, context: Context) -> float:
     """Since when all replicas have been available, for a workload that is ready."""
-    lost = (context.lost_pod_at.get(top, 0.0) for top in workload.owners)
-    return max((*lost, *(available_since(pod, context.snapshot) or 0.0 for pod in workload.pods)))
+    lost = (context.lost_pod_at.get(top, 0.0) for top in group.owners)
+    return max((*lost, *(available_since(pod, context.snapshot) or 0.0 for pod in group.pods)))
 
 
 def replacement_troubles(owner: Owner, pods: list[Pod]) -> Iterator[str]:
@@ -53,7 +53,7 @@ def replacement_troubles(owner: Owner, pods: list[Pod]) -> Iterator[str]:
         yield f"{owner.ref} has a revision pending, which an eviction would roll out"
 
 
-def _problems(top: OwnerRef, workload: Workload, context: Context, evacuating: bool) -> Iterator[Block]:
+def _problems(top: OwnerRef, group: SiblingGroup, context: Context, evacuating: bool) -> Iterator[Block]:
     snapshot = context.snapshot
     controllers = controllers_under(top, snapshot)
     for each in controllers:
@@ -68,7 +68,7 @@ def _problems(top: OwnerRef, workload: Workload, context: Context, evacuating: b
 
     owners = [owner for each in controllers if (owner := snapshot.owner(each))]
     pods = [pod for each in controllers for pod in snapshot.pods.controlled_by(each)]
-    pods += [pod for pod in workload.pods if pod.controller is None]
+    pods += [pod for pod in group.pods if pod.controller is None]
     revisions = {pod.controller for pod in pods if pod.controller}
     revisions |= {owner.ref for owner in owners if owner.template}
     if len(revisions) > 1:
@@ -79,7 +79,7 @@ def _problems(top: OwnerRef, workload: Workload, context: Context, evacuating: b
         yield from _still_short(top, len(pods), context)
 
     # The snapshot may show a Pending pod on the node where room is reserved for it.
-    for pod in chain((pod for pod in workload.pods if not pod.node), pods):
+    for pod in chain((pod for pod in group.pods if not pod.node), pods):
         if trouble := _pod_trouble(pod, snapshot):
             yield not_settled(f"pod {pod.name} {trouble}")
         elif not evacuating and (node := snapshot.node(pod.node)):

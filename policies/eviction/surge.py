@@ -11,11 +11,11 @@ from podspread.policies import kinds, names
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.holds import pauses
-from podspread.policies.eviction.protections import budgets_of, protection
+from podspread.policies.eviction.protections import protection
 from podspread.policies.model import Owner, Pod
-from podspread.policies.model.leaving import as_detached, as_put_back, leaving_of
+from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
+from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 from podspread.policies.model.objects import DEPLOYMENT, REPLICA_SET
-from podspread.policies.model.pod_selectors import SelectingSpec
 from podspread.policies.model.selectors import Selector
 from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.moves.observation import old_pod
@@ -23,7 +23,9 @@ from podspread.policies.reasons import Block, Reason, clock_time, not_settled
 from podspread.policies.scheduler.filters.volumes import VolumeAccess
 from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.view import ClusterView, Index
-from podspread.policies.skew.workloads import Workload, top_owner
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.workloads.budgets import budgets_of
+from podspread.policies.workloads.owners import top_owner
 
 _OR_EVICT = "or let podspread evict first with rebalance.method: surge."
 
@@ -72,8 +74,8 @@ def why_not_finish(move: MoveRecord, context: Context) -> Block | None:
         return not_settled("no policy asks for a surge any more")
     if move.phase is Phase.WAITING and not policy.rebalance.request_room:
         return not_settled("no policy asks for room any more")
-    workload = Workload(policy, move.controller, (move.workload,), [pod])
-    return next(pauses(workload, context), None) or protection(pod, policy, context.snapshot, context.now)
+    group = SiblingGroup(policy, move.controller, (move.workload,), [pod])
+    return next(pauses(group, context), None) or protection(pod, policy, context.snapshot, context.now)
 
 
 def _cannot_surge(message: str, remedy: str) -> Obstacle:

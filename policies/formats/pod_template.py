@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from podspread.policies import kinds, names
-from podspread.policies.model.wire import without_nulls
+from podspread.policies.model.decoding.wire import without_nulls
 
 # These make their pods through a ReplicaSet for each template, and label them with its hash.
 _HASH_LABELS = {"Deployment.apps": names.TEMPLATE_HASH, "Rollout.argoproj.io": "rollouts-pod-template-hash"}

@@ -11,11 +11,11 @@ import msgspec
 from podspread.policies import kinds
 from podspread.policies.errors import InputError
 from podspread.policies.kinds import Kind
-from podspread.policies.model import wire
-from podspread.policies.model.decode import Json, read
-from podspread.policies.model.decode_pod import IN_TREE_DISKS, KEPT_ANNOTATIONS
-from podspread.policies.model.node_features import drop_plain_mounts
-from podspread.policies.model.pod_selectors import SelectingSpec
+from podspread.policies.model.decoding import wire
+from podspread.policies.model.decoding.decode import Json, read
+from podspread.policies.model.decoding.decode_pod import IN_TREE_DISKS, KEPT_ANNOTATIONS
+from podspread.policies.model.decoding.node_features import drop_plain_mounts
+from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 
 _DECODERS = {kind: msgspec.json.Decoder(getattr(wire, kind.name)).decode for kind in kinds.CORE}
 _VOLUME_FIELDS = {

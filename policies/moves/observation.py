@@ -5,14 +5,15 @@ from operator import or_
 from typing import NamedTuple
 
 from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.facts import NOTHING, Fact, Outcome
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.skew.groups import group_of
 from podspread.policies.skew.layout import layout_of
-from podspread.policies.skew.nodes import is_draining
-from podspread.policies.skew.scope import Scope
-from podspread.policies.skew.workloads import available_since, workload_of
+from podspread.policies.workloads.owners import available_since
+from podspread.policies.workloads.scope import Scope
 
 
 class Observation(NamedTuple):
@@ -85,13 +86,13 @@ def _available_at(move: MoveRecord, new: Pod, snapshot: Snapshot) -> float | Non
 def _effect(move: MoveRecord, new: Pod, scope: Scope) -> tuple[Fact, tuple[int, ...]]:
     """BETTER or NO_BETTER, and the crowding. Neither fact if the policy or one of the nodes is gone."""
     snapshot = scope.snapshot
-    workload, source, target = workload_of(new, scope), snapshot.node(move.source), snapshot.node(new.node)
+    group, source, target = group_of(new, scope), snapshot.node(move.source), snapshot.node(new.node)
     if move.surge and target and (is_draining(target) or not target.ready):
         return Fact.NO_BETTER, ()  # The replacement will not last, so the old pod had better stay.
-    if move.evacuation and workload and target:
+    if move.evacuation and group and target:
         return Fact.BETTER, ()
-    if not (workload and source and target):
+    if not (group and source and target):
         return NOTHING, ()
-    after = layout_of(workload, snapshot)
+    after = layout_of(group, snapshot)
     better = after.excess < after.moved(target, source).excess
     return Fact.BETTER if better else Fact.NO_BETTER, after.crowding

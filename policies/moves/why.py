@@ -4,10 +4,10 @@ from podspread.policies import names
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
+from podspread.policies.skew.groups import group_of
 from podspread.policies.skew.layout import Layout, layout_of
-from podspread.policies.skew.scope import Scope
 from podspread.policies.skew.spread import Spread
-from podspread.policies.skew.workloads import workload_of
+from podspread.policies.workloads.scope import Scope
 
 _MOST_DOMAINS = 8
 _PLURALS = {names.ZONE: "zones", names.HOSTNAME: "nodes"}
@@ -26,11 +26,11 @@ def why_at_end(move: MoveRecord, ending: Ending, scope: Scope) -> str:
     """With the spread that the move led to, if it replaced the pod. Otherwise with the one it aimed for."""
     snapshot = scope.snapshot
     new = replacement(move, snapshot) if ending.result in (Result.SUCCEEDED, Result.MISSED) else None
-    workload = workload_of(new, scope) if new else None
+    group = group_of(new, scope) if new else None
     source, target = snapshot.node(move.source), snapshot.node(new.node) if new else None
-    if not (workload and source and target):
+    if not (group and source and target):
         return move.why
-    after = layout_of(workload, snapshot)
+    after = layout_of(group, snapshot)
     return why_move(after.moved(target, source), after, evacuation=move.evacuation, new_node=bool(move.room))
 
 

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Mode
-from podspread.policies.model import AffinityTerm, Constraint, Pod, independent_terms
-from podspread.policies.model.applied import AddedRule, Applied, Steered, narrowed
-from podspread.policies.model.decode import Json, read, read_pod
+from podspread.policies.model import AffinityTerm, Constraint, Pod
+from podspread.policies.model.annotations import independent_terms
+from podspread.policies.model.annotations.applied import AddedRule, Applied, Steered, narrowed
+from podspread.policies.model.decoding.decode import Json, read, read_pod
+from podspread.policies.model.decoding.wire import PREFERRED, REQUIRED
 from podspread.policies.model.spec import Method, Strength
 from podspread.policies.model.steering import Pin, Places, Steering, own_node_rule
-from podspread.policies.model.wire import PREFERRED, REQUIRED
 from podspread.policies.mutation.changes import Changes, Facts, changes_to
 from podspread.policies.mutation.json_patch import Patch
 from podspread.policies.selection.daemons import missing_marks

@@ -11,9 +11,13 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Policy
 from podspread.policies.model import AffinityTerm, Constraint, Pod
-from podspread.policies.model.applied import VERSION, AddedRule, Applied, applied_to, authored
-from podspread.policies.model.independent_terms import asks_for_independence, loosened, loosened_positions
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.annotations.applied import VERSION, AddedRule, Applied, applied_to, authored
+from podspread.policies.model.annotations.independent_terms import (
+    asks_for_independence,
+    loosened,
+    loosened_positions,
+)
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.spec import Method, Strength
 from podspread.policies.mutation.new_rules import with_rules
 from podspread.policies.mutation.spread_rules import Decision, decide_rules

@@ -6,7 +6,7 @@ Throughout, `usable` is the set of nodes that the pod may run on, or None if the
 from collections.abc import Iterator
 
 from podspread.policies.model import AffinityTerm, Constraint, Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.selection.siblings import is_about_siblings
 
 Rule = Constraint | AffinityTerm

@@ -1,7 +1,7 @@
 """Finds the preferred affinities that a pod's author wrote, so that our rules do not outweigh them."""
 
 from podspread.policies.model import AffinityTerm, Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.mutation.existing_rules import no_node_has
 from podspread.policies.mutation.new_rules import MAX_WEIGHT
 from podspread.policies.names import HOSTNAME

@@ -17,23 +17,24 @@ from podspread.policies.model.steering import Pin
 from podspread.policies.moves.back_off import undone
 from podspread.policies.moves.ledger import History
 from podspread.policies.moves.observation import generation_of
-from podspread.policies.planner.attempt import Move
-from podspread.policies.planner.evacuation import best_evacuation, must_evacuate, pods_to_evacuate
-from podspread.policies.planner.occupancy import Occupancy
-from podspread.policies.planner.reservations import Reservations
-from podspread.policies.planner.room import room_move
-from podspread.policies.planner.room_requests import Request, requests_for_spread, shares_one_node
-from podspread.policies.planner.search import best_move
+from podspread.policies.planner.methods.request_node import room_move
+from podspread.policies.planner.methods.wanted_nodes import Request, requests_for_spread, shares_one_node
+from podspread.policies.planner.search.attempt import Move
+from podspread.policies.planner.search.best_move import best_move
+from podspread.policies.planner.search.evacuation import best_evacuation, must_evacuate, pods_to_evacuate
+from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.reservations import Reservations
+from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
-from podspread.policies.skew.workloads import Workload, top_owner
+from podspread.policies.workloads.owners import top_owner
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
     """A workload and its layout. `decide` fills in the rest: what to do about it."""
 
-    workload: Workload
+    group: SiblingGroup
     layout: Layout
     move: Move | None = None  # The next move that would help.
     blocks: tuple[Block, ...] = ()  # Why there is none, or what it waits for.
@@ -43,14 +44,14 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     occupancy: Occupancy | None = None  # `plan` carries it from round to round.
 
 
-def needs_a_move(workload: Workload, layout: Layout, snapshot: Snapshot) -> bool:
+def needs_a_move(group: SiblingGroup, layout: Layout, snapshot: Snapshot) -> bool:
     """Only such workloads are passed to `decide`."""
-    return _is_uneven(workload, layout) or must_evacuate(workload, snapshot)
+    return _is_uneven(group, layout) or must_evacuate(group, snapshot)
 
 
 def needs_another_move(occupancy: Occupancy) -> bool:
     """Like `needs_a_move`, without looking at every pod."""
-    return _is_uneven(occupancy.workload, occupancy.layout) or any(pods_to_evacuate(occupancy))
+    return _is_uneven(occupancy.group, occupancy.layout) or any(pods_to_evacuate(occupancy))
 
 
 def decide(subjects: Iterable[Decision], context: Context, reservations: Reservations) -> list[Decision]:
@@ -61,8 +62,8 @@ def decide(subjects: Iterable[Decision], context: Context, reservations: Reserva
     spent = context.ledger.spent_by_namespace(context.now)
 
     def order(each: Decision) -> tuple[object, ...]:
-        workload = each.workload
-        return urgency(workload.policy, context.now), spent[workload.namespace], workload.owners
+        group = each.group
+        return urgency(group.policy, context.now), spent[group.namespace], group.owners
 
     return [_guarded(each, context, reservations) for each in sorted(subjects, key=order)]
 
@@ -76,7 +77,7 @@ def _guarded(subject: Decision, context: Context, reservations: Reservations) ->
     try:
         decision = _decide_one(subject, context, reservations)
         if move := decision.move:
-            reservations.hold(move.pod, move.replacement, move.target.name, subject.workload)
+            reservations.hold(move.pod, move.replacement, move.target.name, subject.group)
         return decision
     except Exception as error:  # A bug that one workload brings out, in a plugin too, must not stop the rest.
         return replace(subject, blocks=(failed_with(error, "simulating the move", context.now),), error=error)
@@ -84,11 +85,11 @@ def _guarded(subject: Decision, context: Context, reservations: Reservations) ->
 
 def _decide_one(subject: Decision, context: Context, reservations: Reservations) -> Decision:
     """An evacuation comes first. Where there can be none, a move for the spread may still be possible."""
-    occupancy = subject.occupancy or Occupancy(subject.workload, subject.layout, context.snapshot)
+    occupancy = subject.occupancy or Occupancy(subject.group, subject.layout, context.snapshot)
     if not any(pods_to_evacuate(occupancy)):
         return _rebalance(subject, occupancy, context, reservations)
     decision = _evacuate(subject, occupancy, context, reservations)
-    if decision.move or not _is_uneven(subject.workload, subject.layout):
+    if decision.move or not _is_uneven(subject.group, subject.layout):
         return decision
     other = _rebalance(subject, occupancy, context, reservations)
     return other if other.move else replace(other, blocks=(*decision.blocks, *other.blocks))
@@ -97,25 +98,25 @@ def _decide_one(subject: Decision, context: Context, reservations: Reservations)
 def _evacuate(
     subject: Decision, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Decision:
-    workload = subject.workload
-    if not subject.simulated and (stops := _stops(workload, context, evacuating=True)):
+    group = subject.group
+    if not subject.simulated and (stops := _stops(group, context, evacuating=True)):
         return replace(subject, blocks=stops)
     found = best_evacuation(occupancy, context, reservations)
     if isinstance(found, list):
         pods = pods_to_evacuate(occupancy)
-        movable = (pod for pod in pods if not protection(pod, workload.policy, context.snapshot, context.now))
+        movable = (pod for pod in pods if not protection(pod, group.policy, context.snapshot, context.now))
         requests = (Request(pod, "another node", Pin(), evacuation=True) for pod in islice(movable, 1))
         found = _ask_for_room(found, requests, occupancy, context, reservations)
     if isinstance(found, list):
         return replace(subject, blocks=tuple(found))
-    return replace(subject, move=found, blocks=() if subject.simulated else _waits(workload, found, context))
+    return replace(subject, move=found, blocks=() if subject.simulated else _waits(group, found, context))
 
 
 def _rebalance(
     subject: Decision, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Decision:
-    workload, layout = subject.workload, subject.layout
-    if not subject.simulated and (stops := _stops(workload, context)):
+    group, layout = subject.group, subject.layout
+    if not subject.simulated and (stops := _stops(group, context)):
         return replace(subject, blocks=stops)
     found = best_move(occupancy, context, reservations)
     if isinstance(found, list):
@@ -128,9 +129,9 @@ def _rebalance(
         return replace(subject, move=found)
     if history := _undone(found, layout, context):
         context = replace(context, ledger=context.ledger.with_history(history))
-        if stops := _stops(workload, context):
+        if stops := _stops(group, context):
             return replace(subject, blocks=stops, undone=history)
-    waits = (*_settling(workload, found, context), *_waits(workload, found, context))
+    waits = (*_settling(group, found, context), *_waits(group, found, context))
     return replace(subject, move=found, blocks=waits, undone=history)
 
 
@@ -143,7 +144,7 @@ def _ask_for_room(
 ) -> Move | list[Block]:
     """Finds a move to a new node. If there is none, it adds the reasons to `blocks`."""
     lacks_room = not blocks or any(block.reason is Reason.NO_ROOM for block in blocks)
-    if occupancy.workload.policy.rebalance.request_room and lacks_room:
+    if occupancy.group.policy.rebalance.request_room and lacks_room:
         for request in requests:
             if isinstance(found := room_move(request, occupancy, context, reservations), Move):
                 return found
@@ -151,20 +152,20 @@ def _ask_for_room(
     return blocks
 
 
-def _is_uneven(workload: Workload, layout: Layout) -> bool:
-    return layout.skewed or (workload.policy.rebalance.request_room and shares_one_node(layout))
+def _is_uneven(group: SiblingGroup, layout: Layout) -> bool:
+    return layout.skewed or (group.policy.rebalance.request_room and shares_one_node(layout))
 
 
-def _stops(workload: Workload, context: Context, *, evacuating: bool = False) -> tuple[Block, ...]:
+def _stops(group: SiblingGroup, context: Context, *, evacuating: bool = False) -> tuple[Block, ...]:
     return (
-        *holds.stops(workload, context),
-        *filter(None, [why_not_ready(workload, context, evacuating=evacuating)]),
+        *holds.stops(group, context),
+        *filter(None, [why_not_ready(group, context, evacuating=evacuating)]),
     )
 
 
-def _waits(workload: Workload, move: Move, context: Context) -> tuple[Block, ...]:
-    return holds.waits(workload, context) or tuple(
-        room_request_waits(workload.namespace, context) if move.room else ()
+def _waits(group: SiblingGroup, move: Move, context: Context) -> tuple[Block, ...]:
+    return holds.waits(group, context) or tuple(
+        room_request_waits(group.namespace, context) if move.room else ()
     )
 
 
@@ -176,12 +177,12 @@ def _undone(move: Move, layout: Layout, context: Context) -> History | None:
     return undone(context.ledger, top, generation=generation, crowding=layout.crowding, now=context.now)
 
 
-def _settling(workload: Workload, move: Move, context: Context) -> Iterator[Block]:
-    settle, target = workload.policy.rebalance.settle, move.target
+def _settling(group: SiblingGroup, move: Move, context: Context) -> Iterator[Block]:
+    settle, target = group.policy.rebalance.settle, move.target
     if move.places and target.ready_changed > context.now - settle:
         target = min(move.places, key=lambda node: node.ready_changed)
     since, who = max(
-        (ready_since(workload, context), "all replicas"),
+        (ready_since(group, context), "all replicas"),
         (move.source.ready_changed, f"node {move.source.name}"),
         (target.ready_changed, f"node {target.name}"),
     )

@@ -10,17 +10,18 @@ from podspread.policies.errors import InputError
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import latest_outage
 from podspread.policies.model import Namespace, OwnerRef
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.moves.ledger import Ledger
-from podspread.policies.planner.attempt import Move
 from podspread.policies.planner.decide import Decision, decide, needs_a_move, needs_another_move
-from podspread.policies.planner.occupancy import Occupancy
-from podspread.policies.planner.report import Forecast, Plan, PlannedMove
-from podspread.policies.planner.reservations import Reservations, reserved
+from podspread.policies.planner.results.report import Forecast, Plan, PlannedMove
+from podspread.policies.planner.search.attempt import Move
+from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.reservations import Reservations, reserved
+from podspread.policies.skew.groups import groups_of, label_mistakes
 from podspread.policies.skew.layout import Layout, layout_of
-from podspread.policies.skew.workloads import label_mistakes, top_owner, workloads_of
+from podspread.policies.workloads.owners import top_owner
 
 Progress = Callable[[int, int], None]  # Skewed workloads done, and in all.
 
@@ -49,20 +50,20 @@ def make_plan(
         home=home,
         trial_policy=trial_policy,
     )
-    workloads = workloads_of(snapshot.pods.controllers(), context)
+    groups = groups_of(snapshot.pods.controllers(), context)
     forecasts, skewed = [], []
     node_sets: dict[NodeSet, NodeSet] = {}  # Most workloads have equal sets, and can share one.
-    for workload in workloads:
-        layout = layout_of(workload, snapshot)
+    for group in groups:
+        layout = layout_of(group, snapshot)
         layout = Layout(layout.spreads, node_sets.setdefault(layout.nodes, layout.nodes), layout.own_rules)
-        if needs_a_move(workload, layout, snapshot):
-            skewed.append(Decision(workload, layout))
+        if needs_a_move(group, layout, snapshot):
+            skewed.append(Decision(group, layout))
         else:
-            forecasts.append(Forecast(workload, layout, planned=layout))
+            forecasts.append(Forecast(group, layout, planned=layout))
     if skewed:
         with reserved(context) as reservations:
             forecasts += _simulated(skewed, context, reservations, progress or (lambda done, total: None))
-    forecasts = [each for each in forecasts if any(map(shown, each.workload.owners))]
+    forecasts = [each for each in forecasts if any(map(shown, each.group.owners))]
     return Plan(forecasts, _warnings(context, namespace), namespace, context)
 
 
@@ -74,7 +75,7 @@ def _simulated(
     paused = [
         each
         for each in skewed
-        if any(block.reason is Reason.PAUSED for block in forecasts[each.workload.identity].blocks)
+        if any(block.reason is Reason.PAUSED for block in forecasts[each.group.identity].blocks)
     ]
     resumed = _Simulation(paused, replace(context, as_if_resumed=True), reservations, progress).run()
     return [replace(each, if_resumed=resumed.get(identity)) for identity, each in forecasts.items()]
@@ -87,14 +88,13 @@ class _Simulation:
         self._context, self._reservations, self._progress = context, reservations, progress
         self._skewed, self._done = skewed, 0
         self._forecasts: dict[Hashable, Forecast] = {
-            each.workload.identity: Forecast(each.workload, each.layout, planned=each.layout)
-            for each in skewed
+            each.group.identity: Forecast(each.group, each.layout, planned=each.layout) for each in skewed
         }
 
     def run(self) -> dict[Hashable, Forecast]:
         """A move that is only reported takes no room from one that will be made, and frees none for it."""
-        self._rounds([each for each in self._skewed if each.workload.policy.mode is Mode.ENFORCE])
-        self._rounds([each for each in self._skewed if each.workload.policy.mode is not Mode.ENFORCE])
+        self._rounds([each for each in self._skewed if each.group.policy.mode is Mode.ENFORCE])
+        self._rounds([each for each in self._skewed if each.group.policy.mode is not Mode.ENFORCE])
         return self._forecasts
 
     def _rounds(self, active: list[Decision]) -> None:
@@ -103,7 +103,7 @@ class _Simulation:
         retry: list[Decision] = []
         self._done += len(active)
         snapshot = self._context.snapshot
-        active = [replace(it, occupancy=Occupancy(it.workload, it.layout, snapshot)) for it in active]
+        active = [replace(it, occupancy=Occupancy(it.group, it.layout, snapshot)) for it in active]
         while active:
             decisions = decide(active, self._context, self._reservations)
             stuck += [each for each in decisions if not each.move]
@@ -114,8 +114,8 @@ class _Simulation:
                 active, retry = [replace(each, blocks=()) for each in retry], []
             self._progress(self._done - len(active), len(self._forecasts))
         for each in stuck:
-            before = self._forecasts[each.workload.identity]
-            self._forecasts[each.workload.identity] = replace(before, blocks=before.blocks + each.blocks)
+            before = self._forecasts[each.group.identity]
+            self._forecasts[each.group.identity] = replace(before, blocks=before.blocks + each.blocks)
 
     def _complete(self, decision: Decision, move: Move) -> Decision:
         """Simulates the move, and returns the workload as the next round will find it."""
@@ -123,15 +123,15 @@ class _Simulation:
         assert move.pod.controller
         assert decision.occupancy
         decision.occupancy.move(move.pod, placed, move.source, move.target)
-        workload, layout = decision.occupancy.workload, decision.occupancy.layout
+        group, layout = decision.occupancy.group, decision.occupancy.layout
         owner = top_owner(move.pod.controller, self._context.snapshot)
         room = move.room.place if move.room else None
         planned = PlannedMove(owner, move.pod, placed, move.source, move.target, room, move.surge)
-        before = self._forecasts[workload.identity]
-        self._forecasts[workload.identity] = replace(
+        before = self._forecasts[group.identity]
+        self._forecasts[group.identity] = replace(
             before, planned=layout, moves=(*before.moves, planned), blocks=before.blocks + decision.blocks
         )
-        return Decision(workload, layout, simulated=True, occupancy=decision.occupancy)
+        return Decision(group, layout, simulated=True, occupancy=decision.occupancy)
 
 
 def label_problem(name: str, config: Config) -> str | None:

@@ -8,16 +8,17 @@ from podspread.policies.model.steering import Places
 from podspread.policies.moves.ledger import MoveRecord, Newest, Phase
 from podspread.policies.moves.observation import generation_of
 from podspread.policies.moves.why import why_move
-from podspread.policies.planner.attempt import Move
+from podspread.policies.planner.search.attempt import Move
+from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
-from podspread.policies.skew.workloads import Workload, top_owner
+from podspread.policies.workloads.owners import top_owner
 
 _MOST_PLACES = 50
 _LEAST_SAMPLE = 100  # However it is configured, the scheduler scores this many of the nodes that fit.
 
 
-def record_of(move: Move, workload: Workload, layout: Layout, context: Context) -> MoveRecord:
-    snapshot, now, rebalance = context.snapshot, context.now, workload.policy.rebalance
+def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context) -> MoveRecord:
+    snapshot, now, rebalance = context.snapshot, context.now, group.policy.rebalance
     controller = move.pod.controller
     assert controller  # A pod without one is protected.
     settled = move.places.where(lambda node: move.evacuation or node.ready_changed <= now - rebalance.settle)
@@ -32,7 +33,7 @@ def record_of(move: Move, workload: Workload, layout: Layout, context: Context) 
         workload=top,
         controller=controller,
         generation=generation_of(top, controller, snapshot),
-        replicas=sum(pod.controller == controller for pod in workload.pods),
+        replicas=sum(pod.controller == controller for pod in group.pods),
         pod=move.pod.name,
         uid=move.pod.uid,
         newest=Newest.among(snapshot.pods.controlled_by(controller)),

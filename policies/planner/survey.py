@@ -9,18 +9,19 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.rate_limits import rate_limit_waits, room_request_waits
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.ledger import History, MoveRecord
-from podspread.policies.planner.attempt import Move
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
-from podspread.policies.planner.deletion_costs import cost_changes
 from podspread.policies.planner.records import record_of
-from podspread.policies.planner.reservations import reserved
-from podspread.policies.planner.status import WorkloadStatus, by_owner, status_of
+from podspread.policies.planner.results.status import WorkloadStatus, by_owner, status_of
+from podspread.policies.planner.search.attempt import Move
+from podspread.policies.planner.upkeep.deletion_costs import cost_changes
 from podspread.policies.reasons import Block, not_settled
+from podspread.policies.simulation.reservations import reserved
+from podspread.policies.skew.groups import SiblingGroup, groups_of, label_mistakes
 from podspread.policies.skew.layout import layout_of
 from podspread.policies.skew.pools import Pool, pools_of
-from podspread.policies.skew.workloads import Workload, controllers_under, label_mistakes, workloads_of
+from podspread.policies.workloads.owners import controllers_under
 
-Refusals = Callable[[Workload], Block | None]  # What stopped a workload's last attempt, if anything did.
+Refusals = Callable[[SiblingGroup], Block | None]  # What stopped a workload's last attempt, if anything did.
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Survey:
     pools: dict[OwnerRef, list[Pool]] = field(default_factory=dict)
 
 
-def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambda workload: None) -> Survey:
+def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambda group: None) -> Survey:
     snapshot, found = context.snapshot, Survey(dict.fromkeys(tops))
     controllers = []
     for top in found.statuses:
@@ -45,24 +46,24 @@ def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambd
 
     even: list[Decision] = []
     skewed: list[Decision] = []
-    for workload in workloads_of(controllers, context):
-        layout = layout_of(workload, snapshot)
-        found.costs += cost_changes(workload, layout, snapshot)
-        (skewed if needs_a_move(workload, layout, snapshot) else even).append(Decision(workload, layout))
+    for group in groups_of(controllers, context):
+        layout = layout_of(group, snapshot)
+        found.costs += cost_changes(group, layout, snapshot)
+        (skewed if needs_a_move(group, layout, snapshot) else even).append(Decision(group, layout))
     if skewed:
         with reserved(context) as reservations:
             # A workload whose moves keep being refused must not hold the room that another could use.
             others: list[Decision] = []
             refused: list[Decision] = []
             for each in skewed:
-                (refused if refusal(each.workload) else others).append(each)
+                (refused if refusal(each.group) else others).append(each)
             skewed = decide(others, context, reservations) + decide(refused, context, reservations)
             found.errors = [*reservations.errors, *(each.error for each in skewed if each.error)]
         found.undone = [each.undone for each in skewed if each.undone]
         skewed = _start(skewed, context, refusal, found.moves)
     for top, decisions in by_owner([*even, *skewed]).items():
         found.statuses[top] = status_of(top, decisions, context.now)
-        found.pools[top] = [pool for each in decisions for pool in pools_of(each.workload, snapshot)]
+        found.pools[top] = [pool for each in decisions for pool in pools_of(each.group, snapshot)]
     return found
 
 
@@ -72,22 +73,22 @@ def _start(
     """Adds a record for each move that may start. Returns the decisions, with what the others wait for."""
     result = []
     for decision in decisions:
-        workload, move, blocks = decision.workload, decision.move, decision.blocks
-        refusal = refusal_of(workload)
+        group, move, blocks = decision.group, decision.move, decision.blocks
+        refusal = refusal_of(group)
         too_soon = bool(move and refusal and refusal.until and refusal.until > context.now)
-        if move and not blocks and not too_soon and not (blocks := _queued_behind(workload, move, context)):
-            started.append(record_of(move, workload, decision.layout, context))
+        if move and not blocks and not too_soon and not (blocks := _queued_behind(group, move, context)):
+            started.append(record_of(move, group, decision.layout, context))
             context = replace(context, ledger=context.ledger.with_move(started[-1]))
         # Keep reporting the last refusal during a retry, so that the metric does not flap.
-        if refusal and (too_soon or any(map(context.ledger.move_of, workload.owners))):
+        if refusal and (too_soon or any(map(context.ledger.move_of, group.owners))):
             blocks += (refusal,)
         result.append(replace(decision, blocks=blocks))
     return result
 
 
-def _queued_behind(workload: Workload, move: Move, context: Context) -> tuple[Block, ...]:
+def _queued_behind(group: SiblingGroup, move: Move, context: Context) -> tuple[Block, ...]:
     """What the moves that start before this one, in the same round, make it wait for."""
-    if any(map(context.ledger.move_of, workload.owners)):
+    if any(map(context.ledger.move_of, group.owners)):
         return (not_settled("a move is under way"),)
-    for_room = room_request_waits(workload.namespace, context) if move.room else ()
-    return (*rate_limit_waits(workload, context), *for_room)
+    for_room = room_request_waits(group.namespace, context) if move.room else ()
+    return (*rate_limit_waits(group, context), *for_room)

@@ -11,9 +11,9 @@ from podspread.policies import kinds, names
 from podspread.policies.errors import InputError
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Budget, Extra, Namespace, Node, Object, Owner, OwnerRef, Pod
-from podspread.policies.model.decode import from_dict, read_pod, to_json
-from podspread.policies.model.independent_terms import as_admitted
-from podspread.policies.model.node_set import NodeSet, index_nodes, reindexed
+from podspread.policies.model.annotations.independent_terms import as_admitted
+from podspread.policies.model.decoding.decode import from_dict, read_pod, to_json
+from podspread.policies.model.nodes.node_set import NodeSet, index_nodes, reindexed
 from podspread.policies.model.selectors import Labels
 from podspread.policies.scheduler.filters import BUILT_IN
 from podspread.policies.scheduler.plugin import Filter, LastingFilter, checked, installed_filters, same_labels

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Budget, Namespace, Node, Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selectors import Labels
 from podspread.policies.scheduler.pod_index import PodIndex
 

@@ -14,16 +14,17 @@ from podspread.policies.config.extra_skew import parse_extra_skew
 from podspread.policies.config.schema import ExtraSkew, SpreadRule
 from podspread.policies.errors import InputError
 from podspread.policies.model import AffinityTerm, Constraint, Node, OwnerRef, Pod, Spec
-from podspread.policies.model.applied import authored
-from podspread.policies.model.domains import domain_of, has_false_domain, in_domains, is_virtual
-from podspread.policies.model.node_set import NodeSet
-from podspread.policies.model.platforms import is_mixed, known_to_run, one_of_each_platform
+from podspread.policies.model.annotations.applied import authored
+from podspread.policies.model.nodes.domains import domain_of, has_false_domain, in_domains, is_virtual
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.nodes.platforms import is_mixed, known_to_run, one_of_each_platform
 from podspread.policies.model.selectors import Requirement
 from podspread.policies.model.spec import Method
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.siblings import keeps_together
+from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.spread import Spread
-from podspread.policies.skew.workloads import Workload, top_owner
+from podspread.policies.workloads.owners import top_owner
 
 _CONTROLLER = attrgetter("controller")
 
@@ -54,15 +55,15 @@ class Layout(NamedTuple):
         return Layout(tuple(spreads), self.nodes, self.own_rules)
 
 
-def layout_of(workload: Workload, snapshot: Snapshot) -> Layout:
-    originals = list(as_authored(workload.pods))
-    nodes = _nodes_for(originals, workload, snapshot)
-    replicas = workload.replicas
+def layout_of(group: SiblingGroup, snapshot: Snapshot) -> Layout:
+    originals = list(as_authored(group.pods))
+    nodes = _nodes_for(originals, group, snapshot)
+    replicas = group.replicas
     hosts = [snapshot.node(pod.node) for pod in replicas]
     plain = not snapshot.nodes.having(has_false_domain)  # Labels can then be read directly, which is faster.
-    own_extra = _own_extra_skew(workload, snapshot)
-    own_rules, spreads = _own_rules(workload, originals, snapshot), []
-    for rule in _rules(workload, originals, own_rules):
+    own_extra = _own_extra_skew(group, snapshot)
+    own_rules, spreads = _own_rules(group, originals, snapshot), []
+    for rule in _rules(group, originals, own_rules):
         key = rule.topology_key
         bound = rule.max_skew + (own_extra or rule.extra_skew).of(len(replicas))
         held = [(node.labels.get(key) if plain else domain_of(node, key)) if node else None for node in hosts]
@@ -90,13 +91,13 @@ def on_known_platforms(spec: Spec, hosts: NodeSet, nodes: NodeSet) -> NodeSet:
     return known_to_run(spec, one_of_each_platform(hosts), nodes, nodes) if hosts else nodes
 
 
-def hosts_of(controller: OwnerRef | None, workload: Workload, snapshot: Snapshot) -> NodeSet:
+def hosts_of(controller: OwnerRef | None, group: SiblingGroup, snapshot: Snapshot) -> NodeSet:
     """The nodes of one controller's replicas. The pods of another may have other images."""
-    return snapshot.nodes.named(pod.node for pod in workload.replicas if pod.controller == controller)
+    return snapshot.nodes.named(pod.node for pod in group.replicas if pod.controller == controller)
 
 
 def selects_only_siblings(
-    rule: Constraint | AffinityTerm, pod: Pod, workload: Workload, snapshot: Snapshot
+    rule: Constraint | AffinityTerm, pod: Pod, group: SiblingGroup, snapshot: Snapshot
 ) -> bool:
     """Whether the rule selects only this workload's pods, counting its owners' other revisions."""
     if not rule.selects(pod.labels):
@@ -105,17 +106,17 @@ def selects_only_siblings(
         rule.namespace_selector is not None or set(rule.namespaces) - {pod.namespace}
     ):
         return False
-    ours = set(map(_CONTROLLER, workload.pods))
+    ours = set(map(_CONTROLLER, group.pods))
     others = filterfalse(
         ours.__contains__, map(_CONTROLLER, snapshot.pods.matching(pod.namespace, rule.selector))
     )
-    return all(each and top_owner(each, snapshot) in workload.owners for each in others)
+    return all(each and top_owner(each, snapshot) in group.owners for each in others)
 
 
-def _nodes_for(originals: list[Pod], workload: Workload, snapshot: Snapshot) -> NodeSet:
+def _nodes_for(originals: list[Pod], group: SiblingGroup, snapshot: Snapshot) -> NodeSet:
     if not is_mixed(everything := snapshot.nodes):
         return reduce(or_, [open_nodes(pod.spec, snapshot) for pod in originals], everything.none())
-    hosts = {each: hosts_of(each, workload, snapshot) for each in {pod.controller for pod in originals}}
+    hosts = {each: hosts_of(each, group, snapshot) for each in {pod.controller for pod in originals}}
     nodes = everything.none()
     for pod in originals:
         nodes |= open_nodes(pod.spec, snapshot) & on_known_platforms(
@@ -144,11 +145,11 @@ def as_authored(pods: Iterable[Pod]) -> Iterator[Pod]:
 
 
 def _rules(
-    workload: Workload, originals: list[Pod], own_rules: Iterable[Constraint | AffinityTerm]
+    group: SiblingGroup, originals: list[Pod], own_rules: Iterable[Constraint | AffinityTerm]
 ) -> Iterable[SpreadRule]:
     rules = {
         rule.topology_key: replace(rule, max_skew=1) if rule.method is Method.ANTI_AFFINITY else rule
-        for rule in workload.policy.spread
+        for rule in group.policy.spread
     }
     for key, max_skew in _authors_bounds(own_rules).items():
         rules[key] = replace(rules.get(key) or SpreadRule(topology_key=key), max_skew=max_skew)
@@ -159,13 +160,11 @@ def _rules(
 
 
 def _own_rules(
-    workload: Workload, originals: list[Pod], snapshot: Snapshot
+    group: SiblingGroup, originals: list[Pod], snapshot: Snapshot
 ) -> tuple[Constraint | AffinityTerm, ...]:
     # Steered pods differ from their siblings but have the same rules, so check each rule once.
     holders = {rule: pod for pod in originals for rule in spreading_rules(pod.spec)}
-    return tuple(
-        [rule for rule, pod in holders.items() if selects_only_siblings(rule, pod, workload, snapshot)]
-    )
+    return tuple([rule for rule, pod in holders.items() if selects_only_siblings(rule, pod, group, snapshot)])
 
 
 def _authors_bounds(own_rules: Iterable[Constraint | AffinityTerm]) -> dict[str, int]:
@@ -180,8 +179,8 @@ def spreading_rules(spec: Spec) -> tuple[Constraint | AffinityTerm, ...]:
     return (*spec.constraints, *spec.anti_affinity)
 
 
-def _own_extra_skew(workload: Workload, snapshot: Snapshot) -> ExtraSkew | None:
-    for ref in workload.owners:
+def _own_extra_skew(group: SiblingGroup, snapshot: Snapshot) -> ExtraSkew | None:
+    for ref in group.owners:
         if (owner := snapshot.owner(ref)) and (text := owner.annotations.get(names.EXTRA_SKEW)) is not None:
             with suppress(InputError):  # `holds` reports it, and lets no move start.
                 return parse_extra_skew(text)

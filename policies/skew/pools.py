@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from podspread.policies.model import Node, OwnerRef, Spec
-from podspread.policies.model.domains import in_domains
-from podspread.policies.model.node_set import NodeSet, index_nodes
-from podspread.policies.model.platforms import differences, is_mixed, known_to_run, platform_of
+from podspread.policies.model.nodes.domains import in_domains
+from podspread.policies.model.nodes.node_set import NodeSet, index_nodes
+from podspread.policies.model.nodes.platforms import differences, is_mixed, known_to_run, platform_of
 from podspread.policies.model.selectors import Selector
 from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import as_authored, is_open, spreading_rules
-from podspread.policies.skew.workloads import Workload
 
 _FEW_CHANGES = 20  # With more, trying every pool costs less than looking up each node's.
 
@@ -54,8 +54,8 @@ class Pool(NamedTuple):
         return known_to_run(self.spec, self.hosts.values(), nodes, cluster) if mixed else nodes
 
 
-def pools_of(workload: Workload, snapshot: Snapshot) -> Iterator[Pool]:
-    originals, replicas, rules = list(as_authored(workload.pods)), workload.replicas, workload.policy.spread
+def pools_of(group: SiblingGroup, snapshot: Snapshot) -> Iterator[Pool]:
+    originals, replicas, rules = list(as_authored(group.pods)), group.replicas, group.policy.spread
     authors_keys = (rule.topology_key for pod in originals for rule in spreading_rules(pod.spec))
     keys = frozenset([*authors_keys, *(rule.topology_key for rule in rules)])
     size = max([len(replicas), *(rule.min_domains for rule in rules)])

@@ -15,9 +15,9 @@ from podspread.certs.issue import issued
 from podspread.policies import Snapshot, load_config, mutate
 from podspread.policies.config.load import load_values
 from podspread.policies.model import OwnerRef
-from podspread.policies.model.applied import applied_to
+from podspread.policies.model.annotations.applied import applied_to
 from podspread.policies.moves.ledger import Ledger
-from podspread.policies.planner.deletion_costs import has_our_cost
+from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
 from podspread.policies.reasons import Reason
 from podspread.webhook.reconciler.metrics import Metrics
 from tests.charts.rendering import Rendered, template

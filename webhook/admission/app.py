@@ -16,7 +16,7 @@ from podspread.webhook.admission.review import (
     read_review,
     read_review_without_object,
 )
-from podspread.webhook.cluster.probe import PROBED_POD, Served
+from podspread.webhook.cluster.pods.probe import PROBED_POD, Served
 from podspread.webhook.logs import log
 
 _JSON = "application/json"

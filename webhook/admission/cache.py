@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from podspread.policies import kinds
 from podspread.policies.errors import InputError
 from podspread.policies.model import Node, Owner
-from podspread.policies.model.decode import decode
-from podspread.policies.model.node_set import NodeSet, index_nodes
+from podspread.policies.model.decoding.decode import decode
+from podspread.policies.model.nodes.node_set import NodeSet, index_nodes
 from podspread.policies.model.objects import STATEFUL_SET
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.mutation.changes import Facts
@@ -19,7 +19,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.admission.steering import OpenMoves
 from podspread.webhook.cluster.api import Api, Json, read_as
 from podspread.webhook.cluster.kinds import CONFIG_MAP
-from podspread.webhook.cluster.lease import LeaseObserver
+from podspread.webhook.cluster.release.lease import LeaseObserver
 from podspread.webhook.cluster.watch import Watch, watch_one
 from podspread.webhook.installation import STATE_KEY, Installation
 from podspread.webhook.logs import log

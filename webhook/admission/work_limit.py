@@ -13,9 +13,10 @@ import msgspec
 from msgspec.structs import astuple
 
 from podspread.policies.errors import InputError
-from podspread.policies.model import Node, Pod, Spec, wire
-from podspread.policies.model.decode import Json
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model import Node, Pod, Spec
+from podspread.policies.model.decoding import wire
+from podspread.policies.model.decoding.decode import Json
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selectors import NodeTerm
 from podspread.policies.mutation.existing_rules import Rule
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
+from podspread.policies.drills import run_drill
+from podspread.policies.drills.losses import SHORT_KEYS, losses_for
+from podspread.policies.drills.report import Outcome
 from podspread.policies.errors import InputError
-from podspread.policies.failures import run_drill
-from podspread.policies.failures.losses import SHORT_KEYS, losses_for
-from podspread.policies.failures.report import Outcome
 from podspread.policies.model import OwnerRef
 from podspread.policies.planner import Plan, make_plan
-from podspread.policies.skew.scope import Scope
+from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cli.options import is_named, workload_argument
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress

@@ -14,8 +14,8 @@ from podspread.webhook.cli.input.dump_format import KEY, VERSION, DumpNote
 from podspread.webhook.cli.options import cluster_options, which_installation_option
 from podspread.webhook.cli.output.terminal import Progress, ascii_json, note
 from podspread.webhook.cluster.api import Api, connect
-from podspread.webhook.cluster.find_release import Hidden, Installed, find_installed
 from podspread.webhook.cluster.list_all import listings
+from podspread.webhook.cluster.release.find_release import Hidden, Installed, find_installed
 
 
 @click.command()

@@ -13,7 +13,7 @@ from podspread.policies.config.schema import Config, Mode
 from podspread.policies.errors import InputError
 from podspread.policies.formats.manifests import name_in
 from podspread.policies.formats.pod_template import is_workload, pod_of
-from podspread.policies.model.decode import from_dict, read_pod, to_json
+from podspread.policies.model.decoding.decode import from_dict, read_pod, to_json
 from podspread.policies.mutation.admit import Mutation
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cli.input.files import MAX_MANIFESTS, read_manifests, read_snapshot

@@ -11,9 +11,9 @@ import click
 
 from podspread.policies import names
 from podspread.policies.errors import InputError
-from podspread.policies.model.domains import in_domains
+from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.planner import make_plan
-from podspread.policies.planner.report import as_stream, placements
+from podspread.policies.planner.results.report import as_stream, placements
 from podspread.webhook.cli.options import is_named, workload_argument
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress, note

@@ -9,7 +9,7 @@ from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cluster.api import connect
 from podspread.webhook.cluster.errors import ClusterError
-from podspread.webhook.cluster.find_release import Hidden, find_installed
+from podspread.webhook.cluster.release.find_release import Hidden, find_installed
 from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.report import status_of
 

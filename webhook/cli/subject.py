@@ -22,8 +22,8 @@ from podspread.webhook.cli.options import (
 )
 from podspread.webhook.cli.output.terminal import Progress, note
 from podspread.webhook.cluster.api import connect
-from podspread.webhook.cluster.find_release import Hidden, Installed, find_installed
 from podspread.webhook.cluster.list_all import read_cluster
+from podspread.webhook.cluster.release.find_release import Hidden, Installed, find_installed
 
 
 class Subject(NamedTuple):

@@ -10,8 +10,8 @@ import msgspec
 
 from podspread.policies.backoff import Backoff
 from podspread.policies.kinds import Kind
+from podspread.webhook.cluster.connection.transport import Reply, Request, Stream, Transport
 from podspread.webhook.cluster.errors import ApiError, ClusterError
-from podspread.webhook.cluster.transport import Reply, Request, Stream, Transport
 
 __all__ = ["Api", "ApiError", "Body", "ClusterError", "Json", "Page", "Reply", "connect", "read_as"]
 
@@ -57,7 +57,7 @@ class _Resources(msgspec.Struct):
 
 def connect(*, kubeconfig: str | None = None, context: str | None = None) -> "Api":
     """Find the cluster as kubectl would. No request is sent yet."""
-    from podspread.webhook.cluster.credentials import Credentials
+    from podspread.webhook.cluster.connection.credentials import Credentials
 
     return Api(Transport(Credentials(kubeconfig=kubeconfig, context=context)))
 

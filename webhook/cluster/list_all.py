@@ -7,11 +7,11 @@ from itertools import chain, islice
 
 from podspread.policies import kinds
 from podspread.policies.kinds import Kind
-from podspread.policies.model.decode import decode
+from podspread.policies.model.decoding.decode import decode
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.api import PAGE_SIZE, Api, Json
 from podspread.webhook.cluster.errors import ApiError, ClusterError
-from podspread.webhook.cluster.pods import UNFINISHED
+from podspread.webhook.cluster.pods.patching import UNFINISHED
 
 Progress = Callable[[Kind, int], None]  # How many objects of the kind have been read so far.
 

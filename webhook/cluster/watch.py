@@ -13,8 +13,8 @@ import msgspec
 from podspread.policies.backoff import Backoff
 from podspread.policies.kinds import Kind
 from podspread.webhook.cluster.api import Api, ApiError, ClusterError, Json, read_as
+from podspread.webhook.cluster.connection.transport import Request, Stream, refusal
 from podspread.webhook.cluster.errors import StreamCut
-from podspread.webhook.cluster.transport import Request, Stream, refusal
 from podspread.webhook.logs import log
 
 T = TypeVar("T")

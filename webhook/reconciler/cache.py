@@ -13,16 +13,16 @@ from podspread.policies.config.schema import Config
 from podspread.policies.eviction.outage import changed_at, outage_inputs
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Budget, Extra, Namespace, Node, Object, Owner, OwnerRef, Pod
-from podspread.policies.model.decode import decode
+from podspread.policies.model.decoding.decode import decode
+from podspread.policies.model.nodes.draining import is_shifted_away
 from podspread.policies.scheduler.filters.devices.api import TAINT_RULE
 from podspread.policies.scheduler.filters.volumes.drivers import CSI_DRIVER
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.skew.nodes import is_shifted_away
 from podspread.policies.skew.pools import NodeChange
-from podspread.policies.skew.workloads import top_owner
+from podspread.policies.workloads.owners import top_owner
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.pods import UNFINISHED
-from podspread.webhook.cluster.surged_pods import surge_move_of
+from podspread.webhook.cluster.pods.patching import UNFINISHED
+from podspread.webhook.cluster.pods.surged_pods import surge_move_of
 from podspread.webhook.cluster.watch import Watch
 from podspread.webhook.runtime import Runtime
 

@@ -8,7 +8,7 @@ from podspread.policies.model import Pod
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.events import EventWriter
-from podspread.webhook.cluster.ledger_store import LedgerStore
+from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.installation import Installation
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.cache import ClusterCache

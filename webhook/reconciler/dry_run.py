@@ -11,11 +11,11 @@ from podspread.policies.model import Namespace
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.forecast import namespace_mistake
 from podspread.policies.planner.survey import survey
-from podspread.policies.skew.workloads import top_owner
+from podspread.policies.workloads.owners import top_owner
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError
-from podspread.webhook.cluster.ledger_store import LedgerStore
 from podspread.webhook.cluster.list_all import read_cluster
+from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.installation import Installation
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.events import log_decision

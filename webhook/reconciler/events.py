@@ -11,8 +11,8 @@ from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.model.objects import JOB
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import MoveRecord
-from podspread.policies.planner.affinity_gates import Resolution
-from podspread.policies.planner.status import WorkloadStatus
+from podspread.policies.planner.results.status import WorkloadStatus
+from podspread.policies.planner.upkeep.affinity_gates import Resolution
 from podspread.policies.reasons import Block, Reason
 from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.cluster.events import EventWriter, Subject

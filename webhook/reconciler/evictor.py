@@ -6,13 +6,13 @@ from typing import NamedTuple
 from podspread.policies import kinds, names
 from podspread.policies.eviction.holds import paused
 from podspread.policies.model import Namespace
-from podspread.policies.model.decode import decode
+from podspread.policies.model.decoding.decode import decode
 from podspread.policies.reasons import Block, Reason, degraded, not_settled, unreachable
-from podspread.webhook.cluster import eviction
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
-from podspread.webhook.cluster.eviction import Answer
-from podspread.webhook.cluster.pods import FreshPod
+from podspread.webhook.cluster.pods import eviction
+from podspread.webhook.cluster.pods.eviction import Answer
+from podspread.webhook.cluster.pods.patching import FreshPod
 from podspread.webhook.runtime import Runtime
 
 _EMERGENCY_STOP_HOLDS_AFTER = 2.0

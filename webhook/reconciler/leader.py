@@ -14,8 +14,8 @@ from podspread.policies.moves.ledger import History, Ledger
 from podspread.policies.planner.forecast import namespace_mistake
 from podspread.policies.planner.survey import Survey, survey
 from podspread.policies.reasons import Block, degraded
-from podspread.policies.skew.workloads import Workload
-from podspread.webhook.cluster.ledger_store import LedgerStore
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.reconciler.cache import Changes, ClusterCache
 from podspread.webhook.reconciler.events import Reporter
 from podspread.webhook.reconciler.moves.history_writer import HistoryWriter
@@ -121,12 +121,12 @@ class Leader:
         self.queue.done(context.now, self._runtime.cpu_time() - began)
         return found
 
-    def _refusal(self, workload: Workload) -> Block | None:
+    def _refusal(self, group: SiblingGroup) -> Block | None:
         if problem := self._store.problem or (
             not self._cache.current and "our watches of the cluster are broken"
         ):
             return degraded(problem, self._runtime.now() + _ASK_AGAIN)
-        return self._writers.moves.refusals.of(workload) if self._writers else None
+        return self._writers.moves.refusals.of(group) if self._writers else None
 
     def _carry_out(self, found: Survey, context: Context, writers: Writers) -> None:
         for pod, cost in found.costs:

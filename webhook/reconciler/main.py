@@ -10,7 +10,7 @@ from podspread.policies.config.schema import Config
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ClusterError
-from podspread.webhook.cluster.lease import LeaseHolder
+from podspread.webhook.cluster.release.lease import LeaseHolder
 from podspread.webhook.installation import Installation
 from podspread.webhook.reconciler.controller import Controller
 from podspread.webhook.runtime import Runtime

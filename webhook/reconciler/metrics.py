@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.model.objects import JOB
 from podspread.policies.moves.facts import Result
-from podspread.policies.planner.status import WorkloadStatus
+from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason
 
 # These are written as text here: for 15,000 workloads, prometheus_client takes a second of CPU a scrape.

@@ -12,22 +12,22 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.next_step import next_step
 from podspread.policies.kinds import OWNERS_BY_NAME, Kind
 from podspread.policies.model import Node, Object, Pod
-from podspread.policies.model.decode import decode
+from podspread.policies.model.decoding.decode import decode
 from podspread.policies.model.selectors import Selector
 from podspread.policies.moves.facts import Action, Outcome
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.moves.observation import is_outdated, old_pod, replacement
-from podspread.policies.planner.attempt import Move
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
-from podspread.policies.planner.reservations import reserved
-from podspread.policies.planner.stranded import why_not_evict
+from podspread.policies.planner.search.attempt import Move
+from podspread.policies.planner.upkeep.stranded import why_not_evict
 from podspread.policies.reasons import Block, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.reservations import reserved
+from podspread.policies.skew.groups import SiblingGroup, group_of
 from podspread.policies.skew.layout import layout_of
-from podspread.policies.skew.workloads import Workload, workload_of
 from podspread.webhook.cluster.api import PAGE_SIZE, Api
-from podspread.webhook.cluster.pods import FreshPod, get_pod, list_pods
-from podspread.webhook.cluster.surged_pods import surge_move_of
+from podspread.webhook.cluster.pods.patching import FreshPod, get_pod, list_pods
+from podspread.webhook.cluster.pods.surged_pods import surge_move_of
 from podspread.webhook.reconciler.cache import ClusterCache
 from podspread.webhook.reconciler.evictor import Clearance
 from podspread.webhook.reconciler.state import ContextSource
@@ -58,15 +58,15 @@ class Preflight:
         """Whether the move is still the one to make."""
         for pause in islice(_CATCH_UP.pauses(), _ATTEMPTS):
             with self._contexts.locked() as context:
-                if not (workload := _workload_of(move, context)):
+                if not (group := _group_of(move, context)):
                     return not_settled(f"pod {move.pod} is gone, or no longer chosen")
-                selector = _selector_of(workload, move, context.snapshot)
-            live = self._read(move, workload, selector)
+                selector = _selector_of(group, move, context.snapshot)
+            live = self._read(move, group, selector)
             with self._contexts.locked() as context:
-                workload = _workload_of(move, context)
-                if workload and self._cache.current and _agrees(live, move, workload, context.snapshot):
+                group = _group_of(move, context)
+                if group and self._cache.current and _agrees(live, move, group, context.snapshot):
                     pod = next(each for each in live.siblings if each.pod.uid == move.uid)
-                    return _objection(move, workload, context) or Clearance(pod, live.good_until)
+                    return _objection(move, group, context) or Clearance(pod, live.good_until)
             self._runtime.sleep(pause)
         return _CACHE_DIFFERS
 
@@ -75,10 +75,10 @@ class Preflight:
         good_until = self._runtime.monotonic() + _GOOD_FOR
         with self._contexts.locked() as context:
             owner, new = context.snapshot.owner(move.workload), replacement(move, context.snapshot)
-            if not (owner and new and (workload := workload_of(new, context))):
+            if not (owner and new and (group := group_of(new, context))):
                 return _CACHE_DIFFERS
-        listed = list_pods(self._api, namespace=workload.namespace, labels=str(owner.selector))
-        others = [self._get(kinds.NODE, new.node), *self._read_owners(workload)]
+        listed = list_pods(self._api, namespace=group.namespace, labels=str(owner.selector))
+        others = [self._get(kinds.NODE, new.node), *self._read_owners(group)]
         old = next((each for each in listed if each.pod.uid == move.uid), None)
         if not (old and surge_move_of(old.pod) == move.id):
             return not_settled(f"pod {move.pod} is no longer out of its ReplicaSet")
@@ -94,17 +94,17 @@ class Preflight:
         """Whether the pod is still to be evicted. `ledger` is from before this eviction was counted."""
         good_until = self._runtime.monotonic() + _GOOD_FOR
         with self._contexts.locked() as context:
-            workload = workload_of(pod, context)
+            group = group_of(pod, context)
         fresh = get_pod(self._api, pod.namespace, pod.name, uid=pod.uid)
-        if not (workload and fresh and fresh.pod == pod):
+        if not (group and fresh and fresh.pod == pod):
             return not_settled(f"pod {pod.name} has changed")
-        owners = list(self._read_owners(workload))
+        owners = list(self._read_owners(group))
         with self._contexts.locked() as context:
             if not (self._cache.current and _all_cached([pod, *owners], context.snapshot)):
                 return _CACHE_DIFFERS
             return why_not_evict(pod, replace(context, ledger=ledger)) or Clearance(fresh, good_until)
 
-    def _read(self, move: MoveRecord, workload: Workload, selector: Selector) -> _Live:
+    def _read(self, move: MoveRecord, group: SiblingGroup, selector: Selector) -> _Live:
         api, began = self._api, self._runtime.monotonic()
         neighbours = [each.pod for each in list_pods(api, node=move.target)] if move.target else []
         # A drain or an outage elsewhere counts too. One page has all the nodes, or else a fair sample.
@@ -115,32 +115,32 @@ class Preflight:
         others += [
             self._get(kinds.NODE, name) for name in (move.source, move.target) if name and name not in listed
         ]
-        siblings = list_pods(api, namespace=workload.namespace, labels=str(selector))
-        others += self._read_owners(workload)
+        siblings = list_pods(api, namespace=group.namespace, labels=str(selector))
+        others += self._read_owners(group)
         return _Live(
             siblings, neighbours, others, began + _GOOD_FOR + (len(siblings) + len(others)) / PAGE_SIZE
         )
 
-    def _read_owners(self, workload: Workload) -> Iterator[Object | None]:
+    def _read_owners(self, group: SiblingGroup) -> Iterator[Object | None]:
         """The workload's owners and its namespace."""
-        for ref in {*workload.owners, *(pod.controller for pod in workload.pods)}:
+        for ref in {*group.owners, *(pod.controller for pod in group.pods)}:
             if ref and ref.kind in OWNERS_BY_NAME:
                 yield self._get(OWNERS_BY_NAME[ref.kind], ref.name, ref.namespace)
-        yield self._get(kinds.NAMESPACE, workload.namespace)
+        yield self._get(kinds.NAMESPACE, group.namespace)
 
     def _get(self, kind: Kind, name: str, namespace: str = "") -> Object | None:
         json = self._api.get(kind, name, namespace=namespace)
         return decode(kind, json) if json else None
 
 
-def _workload_of(move: MoveRecord, context: Context) -> Workload | None:
+def _group_of(move: MoveRecord, context: Context) -> SiblingGroup | None:
     pod = old_pod(move, context.snapshot)
-    return workload_of(pod, context) if pod else None
+    return group_of(pod, context) if pod else None
 
 
-def _selector_of(workload: Workload, move: MoveRecord, snapshot: Snapshot) -> Selector:
-    if isinstance(workload.siblings, Selector):
-        return workload.siblings
+def _selector_of(group: SiblingGroup, move: MoveRecord, snapshot: Snapshot) -> Selector:
+    if isinstance(group.siblings, Selector):
+        return group.siblings
     owner = snapshot.owner(move.workload) or snapshot.owner(move.controller)
     return owner.selector if owner else Selector()
 
@@ -149,23 +149,23 @@ def _all_cached(objects: Iterable[Object | None], snapshot: Snapshot) -> bool:
     return all(each and snapshot.counterpart(each) == each for each in objects)
 
 
-def _agrees(live: _Live, move: MoveRecord, workload: Workload, snapshot: Snapshot) -> bool:
+def _agrees(live: _Live, move: MoveRecord, group: SiblingGroup, snapshot: Snapshot) -> bool:
     siblings = [each.pod for each in live.siblings]
     # A neighbour that has left or turned unready takes no room that we counted on.
     room = {pod.uid: pod.spec for pod in snapshot.pods.on(move.target)}
     return (
-        {pod.uid for pod in workload.pods} <= {pod.uid for pod in siblings}
+        {pod.uid for pod in group.pods} <= {pod.uid for pod in siblings}
         and _all_cached([*siblings, *live.others], snapshot)
         and all(room.get(pod.uid) == pod.spec for pod in live.neighbours)
     )
 
 
-def _objection(move: MoveRecord, workload: Workload, context: Context) -> Block | None:
+def _objection(move: MoveRecord, group: SiblingGroup, context: Context) -> Block | None:
     context = replace(context, ledger=context.ledger.without_move(move))
-    layout = layout_of(workload, context.snapshot)
-    if needs_a_move(workload, layout, context.snapshot) and not is_outdated(move, context.snapshot):
+    layout = layout_of(group, context.snapshot)
+    if needs_a_move(group, layout, context.snapshot) and not is_outdated(move, context.snapshot):
         with reserved(context) as reservations:
-            [again] = decide([Decision(workload, layout)], context, reservations)
+            [again] = decide([Decision(group, layout)], context, reservations)
         if again.blocks:
             return again.blocks[0]
         if again.move and _is_the_same(again.move, move):

@@ -9,13 +9,13 @@ from itertools import islice
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.rate_limits import free_slots, namespace_waits
 from podspread.policies.model import Node, OwnerRef
-from podspread.policies.model.domains import is_virtual
+from podspread.policies.model.nodes.domains import is_virtual
+from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.planner.decide import urgency
-from podspread.policies.planner.status import WorkloadStatus
+from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason
-from podspread.policies.skew.nodes import is_draining
 from podspread.policies.skew.pools import Pool, PoolIndex
-from podspread.policies.skew.workloads import controllers_under, top_owner
+from podspread.policies.workloads.owners import controllers_under, top_owner
 from podspread.webhook.reconciler.cache import Changes
 from podspread.webhook.reconciler.sweep import SlicedSweep, Sweep
 

@@ -9,7 +9,7 @@ from podspread.policies.eviction.outage import Outage, latest_outage
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.reasons import Block
-from podspread.webhook.cluster.ledger_store import LedgerStore
+from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.reconciler.cache import ClusterCache
 from podspread.webhook.runtime import Runtime
 

@@ -6,7 +6,7 @@ from podspread.policies import kinds, names
 from podspread.policies.config.schema import Config, Mode
 from podspread.policies.errors import InputError
 from podspread.policies.model import Namespace, Owner
-from podspread.policies.model.decode import decode
+from podspread.policies.model.decoding.decode import decode
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.reasons import clock_time
 from podspread.webhook.cluster.api import Api

@@ -2,7 +2,7 @@
 
 from podspread.policies.config.duration import format_duration
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.lease import LeaseSpec, Timing, read_lease
+from podspread.webhook.cluster.release.lease import LeaseSpec, Timing, read_lease
 from podspread.webhook.installation import Installation
 from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.health import Health

@@ -4,7 +4,7 @@ import msgspec
 
 from podspread.policies.kinds import POD
 from podspread.webhook.cluster.api import Api, read_as
-from podspread.webhook.cluster.pods import UNFINISHED, FreshPod
+from podspread.webhook.cluster.pods.patching import UNFINISHED, FreshPod
 from podspread.webhook.installation import COMPONENT_LABEL, Installation
 from podspread.webhook.status.health import Health
 

@@ -10,7 +10,7 @@ from podspread.policies.moves import history
 from podspread.policies.moves.history import FinishedMove
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.find_release import Installed, stored_text
+from podspread.webhook.cluster.release.find_release import Installed, stored_text
 from podspread.webhook.installation import HISTORY_KEY, Installation
 from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.health import Health

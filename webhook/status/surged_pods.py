@@ -5,11 +5,11 @@ from contextlib import suppress
 from podspread.policies import names
 from podspread.policies.errors import InputError
 from podspread.policies.kinds import POD
-from podspread.policies.model.leaving import leaving_of
+from podspread.policies.model.annotations.leaving import leaving_of
 from podspread.policies.moves.ledger import Ledger
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.find_release import stored_text
-from podspread.webhook.cluster.pods import UNFINISHED, FreshPod
+from podspread.webhook.cluster.pods.patching import UNFINISHED, FreshPod
+from podspread.webhook.cluster.release.find_release import stored_text
 from podspread.webhook.installation import STATE_KEY, Installation
 from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.health import Health, first_few

@@ -8,7 +8,7 @@ from podspread.policies.reasons import clock_time
 from podspread.webhook.cluster.api import Api, read_as
 from podspread.webhook.cluster.errors import ApiError
 from podspread.webhook.cluster.kinds import WEBHOOK_CONFIGURATION
-from podspread.webhook.cluster.probe import PROBED_POD, Answers, probe
+from podspread.webhook.cluster.pods.probe import PROBED_POD, Answers, probe
 from podspread.webhook.installation import INSTALLATION_LABEL, Installation
 from podspread.webhook.status.health import Health
 from podspread.webhook.status.pods import check_pods

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from podspread.policies.model import AffinityTerm, Node, Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.filters.counts import DomainCounts, PodCounts
 from podspread.policies.scheduler.filters.terms import (
     NamespacedTerm,

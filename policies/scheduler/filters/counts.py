@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from podspread.policies.model import Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selectors import Selector
 from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.view import ClusterView

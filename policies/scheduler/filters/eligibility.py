@@ -5,7 +5,7 @@ from functools import cache
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import Node, Pod
-from podspread.policies.model.node_set import BLOCKING, NodeSet
+from podspread.policies.model.nodes.node_set import BLOCKING, NodeSet
 from podspread.policies.scheduler.plugin import Filter
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from podspread.policies.model import Node
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 
 
 class Gauge:

@@ -5,8 +5,8 @@ from functools import reduce
 from operator import or_
 
 from podspread.policies.model import AffinityTerm, Node, Pod
-from podspread.policies.model.independent_terms import independent_terms
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.annotations.independent_terms import independent_terms
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selectors import Requirement, Selector
 from podspread.policies.scheduler.filters.counts import PodCounts
 from podspread.policies.scheduler.filters.terms import counted_by, describe, domains_of, matched, matches

@@ -2,7 +2,7 @@
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.plugin import Filter
 
 

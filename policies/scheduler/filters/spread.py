@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from podspread.policies.model import Constraint, Node, Pod
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.filters.counts import Counted, PodCounts
 from podspread.policies.scheduler.plugin import LastingFilter, same_labels
 from podspread.policies.scheduler.view import ClusterView

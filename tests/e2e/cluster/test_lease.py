@@ -1,7 +1,7 @@
 import pytest
 
 from podspread.webhook.cluster.api import connect
-from podspread.webhook.cluster.lease import LeaseHolder, LeaseObserver, Timing
+from podspread.webhook.cluster.release.lease import LeaseHolder, LeaseObserver, Timing
 from podspread.webhook.installation import Installation
 from tests.sandbox.waiting import wait_for
 

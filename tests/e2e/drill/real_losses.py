@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tests import builders as make
 from tests.e2e.admission.observing import wait_until_known
-from tests.policies.failures.cases import POLICIES, PRIORITIES, UNREACHABLE, Case, Workload
+from tests.policies.drills.cases import POLICIES, PRIORITIES, UNREACHABLE, Case, Workload
 from tests.sandbox import objects
 from tests.sandbox.cluster import Cluster
 from tests.sandbox.waiting import wait_for

@@ -1,6 +1,6 @@
 """A sample of what `make bench ARGS=losses` runs on many more seeds."""
 
-from podspread.policies.failures.stuck import StuckReason
+from podspread.policies.simulation.stuck import StuckReason
 from tests.e2e.drill import real_losses
 
 VALUES = real_losses.VALUES

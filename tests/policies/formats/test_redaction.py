@@ -12,7 +12,7 @@ from podspread.policies import Kind, Snapshot
 from podspread.policies.config.load import load_values
 from podspread.policies.formats.manifests import objects_in
 from podspread.policies.formats.redaction import redacted
-from podspread.policies.model.decode import from_dict, read_template
+from podspread.policies.model.decoding.decode import from_dict, read_template
 from tests.policies.mutation.pod_strategies import random_pod
 from tests.sandbox import objects
 from tests.webhook.cli.running import ROOT

@@ -10,7 +10,7 @@ from kubernetes import client
 
 from podspread.policies import CannotPredict, Snapshot, kinds
 from podspread.policies.formats.redaction import redacted
-from podspread.policies.model.decode import from_dict, read_template
+from podspread.policies.model.decoding.decode import from_dict, read_template
 from tests import builders as make
 from tests.sandbox import objects
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from kubernetes.utils.quantity import parse_quantity as client_quantity
 
 from podspread.policies import InputError
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
+from podspread.policies.model.decoding.wire import without_nulls
 from podspread.policies.model.quantity import format_units, parse_quantity, units
-from podspread.policies.model.wire import without_nulls
 from tests.fuzzing import json_values, paths, replaced, result_or_refusal, seeded
 from tests.sandbox import objects
 

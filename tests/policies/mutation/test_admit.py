@@ -9,7 +9,7 @@ import pytest
 
 from podspread import policies
 from podspread.policies.model import OwnerRef
-from podspread.policies.model.applied import authored
+from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.steering import Places
 from podspread.policies.moves.ledger import Ledger, MoveRecord, Newest, Phase
 from podspread.policies.mutation.admit import admit, read_candidate

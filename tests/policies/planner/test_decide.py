@@ -10,9 +10,9 @@ from podspread.policies.eviction.rate_limits import free_slots
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.moves.observation import is_outdated
-from podspread.policies.planner.stranded import stranded_pods
+from podspread.policies.planner.search.targets import advice_on
 from podspread.policies.planner.survey import survey
-from podspread.policies.planner.targets import advice_on
+from podspread.policies.planner.upkeep.stranded import stranded_pods
 from podspread.policies.scheduler.refusal import Cause
 from tests.builders import REQUIRED, host_port, term
 from tests.policies.scenes import NOW, Scene, ago, config

@@ -8,9 +8,9 @@ import pytest
 
 from podspread.policies.eviction.context import Context
 from podspread.policies.names import DELETION_COST, OWN_DELETION_COST
-from podspread.policies.planner.deletion_costs import cost_annotations, cost_changes
+from podspread.policies.planner.upkeep.deletion_costs import cost_annotations, cost_changes
+from podspread.policies.skew.groups import groups_of
 from podspread.policies.skew.layout import layout_of
-from podspread.policies.skew.workloads import workloads_of
 from tests.policies.scenes import NOW, TIGHT, Scene, config
 
 MANAGED = {"rebalance": {"manageDeletionCost": True}}
@@ -21,7 +21,7 @@ def write_costs(scene, configuration=None) -> set[str]:
     """Does what the reconciler would, and names the pods that it wrote to."""
     context = Context(snapshot=scene.snapshot(), config=configuration or config(**MANAGED), now=NOW)
     written = set()
-    for workload in workloads_of(context.snapshot.pods.controllers(), context):
+    for workload in groups_of(context.snapshot.pods.controllers(), context):
         for pod, cost in cost_changes(workload, layout_of(workload, context.snapshot), context.snapshot):
             metadata = scene.find("Pod", pod.name)["metadata"]
             patched = metadata["annotations"] | cost_annotations(pod, cost)

@@ -6,15 +6,15 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from podspread.policies.model.decode import from_dict
-from podspread.policies.model.platforms import one_of_each_platform, platform_of
-from podspread.policies.planner.occupancy import Occupancy
-from podspread.policies.planner.replacement import replacement_for
-from podspread.policies.planner.waiting_pods import WaitingPods
+from podspread.policies.model.decoding.decode import from_dict
+from podspread.policies.model.nodes.platforms import one_of_each_platform, platform_of
+from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.scheduler.filters import Resources
+from podspread.policies.simulation.replacement import replacement_for
+from podspread.policies.simulation.waiting_pods import WaitingPods
+from podspread.policies.skew.groups import groups_of
 from podspread.policies.skew.layout import layout_of
-from podspread.policies.skew.scope import Scope
-from podspread.policies.skew.workloads import workloads_of
+from podspread.policies.workloads.scope import Scope
 from tests import builders as make
 from tests.policies.scenes import Scene, ago, config, ready
 from tests.sandbox import objects
@@ -42,14 +42,14 @@ def test_an_occupancy_that_follows_moves_answers_as_a_new_one(seed):
         scene.cordon(name, since=60)
     scene.deployment("web", Counter(random.choices([*NODES[:4], "d0", "zoneless"], k=9)))
     snapshot = scene.snapshot()
-    [workload] = workloads_of(snapshot.pods.controllers(), Scope(snapshot=snapshot, config=config()))
+    [workload] = groups_of(snapshot.pods.controllers(), Scope(snapshot=snapshot, config=config()))
     occupancy = Occupancy(workload, layout_of(workload, snapshot), snapshot)
 
     for _ in range(20):
-        old, target = random.choice(occupancy.workload.pods), random.choice(list(snapshot.nodes))
+        old, target = random.choice(occupancy.group.pods), random.choice(list(snapshot.nodes))
         occupancy.move(old, replace(old, node=target.name), snapshot.node(old.node), target)
 
-        fresh = Occupancy(occupancy.workload, layout_of(occupancy.workload, snapshot), snapshot)
+        fresh = Occupancy(occupancy.group, layout_of(occupancy.group, snapshot), snapshot)
         assert (occupancy.layout, occupancy.nodes) == (fresh.layout, fresh.nodes)
         assert list(map(occupancy.on, NODES)) == list(map(fresh.on, NODES))
         assert effects(occupancy, snapshot.nodes) == effects(fresh, snapshot.nodes)
@@ -63,7 +63,7 @@ def test_a_replacement_copied_from_a_siblings_is_the_one_that_would_be_worked_ou
         pod["metadata"]["creationTimestamp"], pod["status"]["conditions"] = ago(age), ready(since=age)
     scope = Scope(snapshot=(snapshot := scene.snapshot()), config=config())
 
-    for workload in workloads_of(snapshot.pods.controllers(), scope):
+    for workload in groups_of(snapshot.pods.controllers(), scope):
         occupancy = Occupancy(workload, layout_of(workload, snapshot), snapshot)
         copies = [occupancy.replacement_for(pod, scope) for pod in workload.pods]
 

@@ -4,7 +4,7 @@ import jsonpatch
 import pytest
 
 from podspread import policies
-from podspread.policies.planner.affinity_gates import resolutions
+from podspread.policies.planner.upkeep.affinity_gates import resolutions
 from tests import builders
 from tests.policies.scenes import Scene
 from tests.sandbox import objects

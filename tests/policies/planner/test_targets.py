@@ -6,7 +6,7 @@ import pytest
 
 from podspread.policies import kinds
 from podspread.policies.formats.redaction import redacted
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from tests import builders as make
 from tests.policies.scenes import NOW, Scene, ago, config, messages, planned, reasons
 from tests.sandbox import objects

@@ -1,7 +1,7 @@
 """The two questions that the tables ask: where does a pod fit, and if nowhere, why not."""
 
 from podspread.policies import Snapshot
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from tests.sandbox import objects
 
 NODES = [objects.node(name) for name in ("a1", "a2", "b1", "c1")]

@@ -3,8 +3,8 @@
 import pytest
 
 from podspread.policies import CannotPredict, names
-from podspread.policies.model.decode import from_dict
-from podspread.policies.model.independent_terms import independent_terms, loosened
+from podspread.policies.model.annotations.independent_terms import independent_terms, loosened
+from podspread.policies.model.decoding.decode import from_dict
 from podspread.policies.scheduler.filters.partners import IndependentAffinity, allowed_domains
 from tests.builders import affinity, expression, term, terminating
 from tests.policies.scheduler.asking import EVERYWHERE, fits, new, running, snapshot_of, why_not

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from podspread.policies.scheduler.filters import InterPodAffinity, TopologySpread, counts
 from podspread.policies.scheduler.filters.terms import counted_by, matched
 from tests import builders as make

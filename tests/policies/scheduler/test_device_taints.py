@@ -1,7 +1,7 @@
 import pytest
 
 from podspread.policies import CannotPredict
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from tests.builders import (
     GPUS,
     allocated,

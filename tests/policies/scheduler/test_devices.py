@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from podspread.policies import CannotPredict
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from tests import builders as make
 from tests.builders import (
     GPUS,

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from podspread.policies import CannotPredict, Filter, InputError, Snapshot
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from podspread.policies.scheduler.filters import Resources
 from tests import builders as make
 from tests.policies.scheduler.asking import running, snapshot_of

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from podspread.policies.model import Taint, Toleration
-from podspread.policies.model.decode import from_dict
-from podspread.policies.model.node_set import index_nodes
+from podspread.policies.model.decoding.decode import from_dict
+from podspread.policies.model.nodes.node_set import index_nodes
 from podspread.policies.model.selectors import NodeTerm, Requirement, Selector
 from podspread.policies.scheduler.pod_index import PodIndex
 from podspread.policies.scheduler.selector_index import SelectorIndex

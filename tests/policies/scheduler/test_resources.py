@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from podspread.policies import InputError
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from podspread.policies.scheduler.filters import Resources
 from podspread.policies.scheduler.filters.gauge import Gauge
 from tests.builders import container, terminating

@@ -1,7 +1,7 @@
 import pytest
 
 from podspread.policies import CannotPredict
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from podspread.policies.scheduler.filters import VolumeAccess
 from tests import builders as make
 from tests.builders import attachment, csi_driver, csi_node, disk, in_zones, mounts, volume_claim

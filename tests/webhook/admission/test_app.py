@@ -17,7 +17,7 @@ from podspread.webhook.admission.cache import StaticCache
 from podspread.webhook.admission.metrics import Metrics
 from podspread.webhook.admission.review import MAX_REVIEW_BYTES, NotAReviewError, read_review
 from podspread.webhook.admission.steering import OpenMoves
-from podspread.webhook.cluster.probe import PROBED_POD, Served
+from podspread.webhook.cluster.pods.probe import PROBED_POD, Served
 from tests.e2e.admission.observing import rules
 from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, POLICY, ZONE

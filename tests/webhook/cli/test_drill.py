@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.policies.failures.drilling import three_zones
+from tests.policies.drills.drilling import three_zones
 from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, ZONE
 from tests.webhook.cli.running import EXAMPLE, podspread, refusal

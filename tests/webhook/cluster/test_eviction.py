@@ -1,7 +1,7 @@
 import pytest
 
 from podspread.webhook.cluster.errors import ApiError
-from podspread.webhook.cluster.eviction import Answer, answer_to
+from podspread.webhook.cluster.pods.eviction import Answer, answer_to
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from podspread.policies.kinds import NODE
 from podspread.webhook.cluster.api import ClusterError
-from podspread.webhook.cluster.proxies import proxy_for
+from podspread.webhook.cluster.connection.proxies import proxy_for
 from tests.webhook.cluster.servers import NAME, HttpProxy, SocksProxy, listening
 
 PROXY, OTHER = "http://127.0.0.1:3128", "http://127.0.0.1:3129"

@@ -11,11 +11,11 @@ import pytest
 from podspread.policies.kinds import NODE, POD
 from podspread.policies.scheduler.filters.devices.api import TAINT_RULE
 from podspread.webhook.cluster import api as api_module
-from podspread.webhook.cluster import lease as lease_module
-from podspread.webhook.cluster import throttle as throttle_module
 from podspread.webhook.cluster.api import ApiError
-from podspread.webhook.cluster.lease import LeaseHolder
+from podspread.webhook.cluster.connection import throttle as throttle_module
 from podspread.webhook.cluster.list_all import listings
+from podspread.webhook.cluster.release import lease as lease_module
+from podspread.webhook.cluster.release.lease import LeaseHolder
 from podspread.webhook.cluster.watch import Watch
 from podspread.webhook.installation import Installation
 from tests.webhook.cluster.servers import item, page, throttled

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 import jsonpatch
 
 from podspread.policies import names
+from podspread.webhook.cluster.connection.transport import Reply, Request
 from podspread.webhook.cluster.errors import ApiError
-from podspread.webhook.cluster.transport import Reply, Request
 
 
 @dataclass

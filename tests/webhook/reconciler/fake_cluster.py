@@ -11,7 +11,7 @@ import jsonpatch
 
 from podspread.policies import Snapshot, names
 from podspread.policies.errors import InputError
-from podspread.policies.model.decode import read_pod
+from podspread.policies.model.decoding.decode import read_pod
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.mutation.admit import admit, read_candidate
 from podspread.policies.mutation.changes import Facts

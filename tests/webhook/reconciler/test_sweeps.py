@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from podspread.policies import names
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from podspread.webhook.reconciler import leader, queue
 from podspread.webhook.reconciler.sweep import Sweep
 from tests.policies.scenes import TIGHT, Scene, config, ready

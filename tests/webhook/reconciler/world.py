@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from podspread.policies import Snapshot
-from podspread.policies.model.decode import from_dict
+from podspread.policies.model.decoding.decode import from_dict
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.installation import Installation
 from podspread.webhook.reconciler.cache import watched_kinds

@@ -11,7 +11,7 @@ from podspread.certs.key_pair import to_pem
 from podspread.policies import names
 from podspread.webhook.cli import main
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.probe import PROBED_POD, Served
+from podspread.webhook.cluster.pods.probe import PROBED_POD, Served
 from tests.sandbox import objects
 from tests.webhook.reconciler.fake_api import status
 from tests.webhook.reconciler.fake_cluster import HOME

@@ -12,7 +12,7 @@ from podspread.webhook.admission.certificates.ca_bundle import CaBundle, Publish
 from podspread.webhook.admission.certificates.sources import Source
 from podspread.webhook.admission.server.tls import server_context
 from podspread.webhook.cluster.api import ApiError, ClusterError
-from podspread.webhook.cluster.probe import Served
+from podspread.webhook.cluster.pods.probe import Served
 from podspread.webhook.logs import log
 
 _TICK = 0.5

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from podspread.policies.errors import InputError
-from podspread.webhook.cluster.find_release import Installed
+from podspread.webhook.cluster.release.find_release import Installed
 
 KEY = "podspread"
 VERSION = 1

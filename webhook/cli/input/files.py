@@ -14,7 +14,7 @@ from podspread.policies.formats.json_stream import read_large_json
 from podspread.policies.formats.manifests import is_list, item_type, misspelt, objects_in
 from podspread.policies.formats.yaml_stream import read_yaml
 from podspread.policies.model import Extra, Object, Owner, Pod
-from podspread.policies.model.decode import decode, decode_array, from_dict, to_json
+from podspread.policies.model.decoding.decode import decode, decode_array, from_dict, to_json
 from podspread.policies.scheduler.snapshot import Snapshot, kind_of
 from podspread.webhook.cli.input.dump_format import KEY, DumpNote, read_note
 from podspread.webhook.cli.input.text import reading, text_of

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jinja2
 
 from podspread.policies import names
-from podspread.policies.failures import Drill
-from podspread.policies.failures.report import Failure, Outcome
+from podspread.policies.drills import Drill
+from podspread.policies.drills.report import Failure, Outcome
 from podspread.policies.model import OwnerRef
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output.drill_summary import Exposure, Tally

@@ -7,11 +7,11 @@ from itertools import groupby
 from typing import NamedTuple, Self
 
 from podspread.policies import names
-from podspread.policies.failures import Drill
-from podspread.policies.failures.report import Failure, Impact, Outcome
-from podspread.policies.failures.stuck import StuckReason
-from podspread.policies.failures.workloads import Workload
+from podspread.policies.drills import Drill
+from podspread.policies.drills.report import Failure, Impact, Outcome
 from podspread.policies.model import OwnerRef
+from podspread.policies.simulation.stuck import StuckReason
+from podspread.policies.workloads.workload import Workload
 from podspread.webhook.cli.output.terminal import counted, key_noun, some
 
 IMPACTS = {Impact.DOWN: "Down", Impact.BELOW_BUDGET: "Below PDB", Impact.DEGRADED: "Degraded"}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from podspread.policies import names
-from podspread.policies.failures import Drill
-from podspread.policies.failures.report import Failure, Impact, Outcome
+from podspread.policies.drills import Drill
+from podspread.policies.drills.report import Failure, Impact, Outcome
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.drill_summary import Case, Exposure, Risk, Tally, loss_name, name_of

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 from podspread.policies import names
 from podspread.policies.model import Node
-from podspread.policies.model.domains import domain_of, is_virtual
-from podspread.policies.planner.report import Placement
+from podspread.policies.model.nodes.domains import domain_of, is_virtual
+from podspread.policies.planner.results.report import Placement
 from podspread.webhook.cli.output.terminal import NO_ZONE
 
 

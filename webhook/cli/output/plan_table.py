@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from podspread.policies import names
-from podspread.policies.planner.report import Placement
+from podspread.policies.planner.results.report import Placement
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.layout import BLANK, Block, Cell, Remark, Row, change, paragraph, text
 from podspread.webhook.cli.output.plan_details import details

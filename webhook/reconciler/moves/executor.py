@@ -13,8 +13,8 @@ from podspread.policies.reasons import Block, Reason, cannot_predict, degraded, 
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.events import autoscaler_says
-from podspread.webhook.cluster.pods import FreshPod, get_pod, list_pods, patch_pod
-from podspread.webhook.cluster.surged_pods import detach, surge_move_of
+from podspread.webhook.cluster.pods.patching import FreshPod, get_pod, list_pods, patch_pod
+from podspread.webhook.cluster.pods.surged_pods import detach, surge_move_of
 from podspread.webhook.reconciler.cache import ClusterCache
 from podspread.webhook.reconciler.evictor import Clearance, Evictor
 from podspread.webhook.reconciler.moves.webhook_check import WebhookCheck

@@ -12,7 +12,7 @@ from podspread.policies.errors import InputError
 from podspread.policies.moves.history import FinishedMove
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ClusterError
-from podspread.webhook.cluster.history_store import add_to_history
+from podspread.webhook.cluster.release.history_store import add_to_history
 from podspread.webhook.installation import Installation
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.state import LeaderLedger

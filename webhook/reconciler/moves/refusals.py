@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from podspread.policies.backoff import Backoff
 from podspread.policies.model import OwnerRef
 from podspread.policies.reasons import Block, Reason
-from podspread.policies.skew.workloads import Workload
+from podspread.policies.skew.groups import SiblingGroup
 
 _RETRY = Backoff(first=6, longest=6)  # With the time that an attempt can take, within ten seconds.
 _RETRY_SOON = Backoff(first=1)  # After one race with a change in the cluster.
@@ -26,8 +26,8 @@ class Refusals:
         self._lock = threading.Lock()
         self._blocks: dict[OwnerRef | str, Block] = {}  # By top owner, or by namespace.
 
-    def of(self, workload: Workload) -> Block | None:
-        found = [self._blocks.get(workload.namespace), *map(self._blocks.get, workload.owners)]
+    def of(self, group: SiblingGroup) -> Block | None:
+        found = [self._blocks.get(group.namespace), *map(self._blocks.get, group.owners)]
         return max(filter(None, found), key=lambda block: block.until or 0, default=None)
 
     def __contains__(self, top: OwnerRef) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 from podspread.policies.kinds import POD
 from podspread.policies.reasons import Block, unreachable
 from podspread.webhook.cluster.api import Api, read_as
-from podspread.webhook.cluster.pods import FreshPod
+from podspread.webhook.cluster.pods.patching import FreshPod
 from podspread.webhook.installation import Installation
 from podspread.webhook.runtime import Runtime
 

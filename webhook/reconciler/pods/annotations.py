@@ -5,10 +5,10 @@ from functools import partial
 
 from podspread.policies.config.schema import Config
 from podspread.policies.model import Pod
-from podspread.policies.planner.deletion_costs import cost_annotations
+from podspread.policies.planner.upkeep.deletion_costs import cost_annotations
 from podspread.policies.selection.daemons import missing_marks
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.pods import FreshPod, patch_pod
+from podspread.webhook.cluster.pods.patching import FreshPod, patch_pod
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.pods.patch_queue import PatchQueue
 from podspread.webhook.runtime import Runtime

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import Pod
-from podspread.policies.model.leaving import leaving_of
+from podspread.policies.model.annotations.leaving import leaving_of
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import old_pod, replacement
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.pods import FreshPod
-from podspread.webhook.cluster.surged_pods import can_undo, replica_set_of, surge_move_of, undo
+from podspread.webhook.cluster.pods.patching import FreshPod
+from podspread.webhook.cluster.pods.surged_pods import can_undo, replica_set_of, surge_move_of, undo
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.pods.patch_queue import PatchQueue
 from podspread.webhook.reconciler.state import ContextSource

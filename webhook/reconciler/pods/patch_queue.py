@@ -10,7 +10,7 @@ from podspread.policies.backoff import Backoff
 from podspread.policies.model import Pod
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
-from podspread.webhook.cluster.pods import FreshPod, get_pod
+from podspread.webhook.cluster.pods.patching import FreshPod, get_pod
 from podspread.webhook.logs import log
 from podspread.webhook.runtime import Runtime
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from podspread.policies import names
 from podspread.policies.model import Pod
-from podspread.policies.model.applied import applied_to, narrowed
+from podspread.policies.model.annotations.applied import applied_to, narrowed
+from podspread.policies.model.decoding.wire import REQUIRED
 from podspread.policies.model.selectors import Requirement
-from podspread.policies.model.wire import REQUIRED
-from podspread.policies.planner.affinity_gates import Resolution, resolutions
+from podspread.policies.planner.upkeep.affinity_gates import Resolution, resolutions
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
-from podspread.webhook.cluster.ledger_store import LedgerStore
-from podspread.webhook.cluster.pods import FreshPod, patch_pod
+from podspread.webhook.cluster.pods.patching import FreshPod, patch_pod
+from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.pods.patch_queue import PatchQueue
 from podspread.webhook.runtime import Runtime

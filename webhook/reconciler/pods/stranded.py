@@ -9,9 +9,9 @@ from podspread.policies.eviction.rate_limits import namespace_waits
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.back_off import with_stranded_evicted
 from podspread.policies.moves.ledger import Ledger
-from podspread.policies.planner.stranded import stranded_pods
+from podspread.policies.planner.upkeep.stranded import stranded_pods
 from podspread.policies.reasons import Block
-from podspread.policies.skew.workloads import top_owner
+from podspread.policies.workloads.owners import top_owner
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.events import Reporter
 from podspread.webhook.reconciler.evictor import Evictor

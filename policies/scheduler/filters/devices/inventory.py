@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import Toleration
-from podspread.policies.model.node_set import NodeSet
+from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.spec import Taint
 from podspread.policies.scheduler.filters.devices import api
 from podspread.policies.scheduler.filters.devices.api import DeviceId

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import Taint, Toleration
-from podspread.policies.model.node_set import BLOCKING
+from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.scheduler.filters.catalog import Catalog, Unschedulable
 from podspread.policies.scheduler.filters.devices import api
 from podspread.policies.scheduler.filters.devices.api import DeviceId

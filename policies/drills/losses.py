@@ -1,0 +1,81 @@
+"""Which sets of nodes a drill loses: the meaning of `--lose`."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from podspread.policies import names
+from podspread.policies.errors import InputError
+from podspread.policies.model.nodes.domains import has_false_domain
+from podspread.policies.model.nodes.node_set import NodeSet
+
+SHORT_KEYS = {"zone": names.ZONE, "node": names.HOSTNAME}
+
+_MOST_LISTED = 20
+
+
+class Loss(NamedTuple):
+    """Nodes that fail together. Where several labels chose them, the keys and values are comma-separated."""
+
+    key: str
+    domain: str
+    nodes: NodeSet
+
+
+def losses_for(lose: Sequence[str], nodes: NodeSet) -> tuple[list[Loss], list[str]]:
+    """The losses, and warnings about nodes that they leave out. Raises InputError if one matches no node."""
+    if not nodes:
+        raise InputError("the cluster has no nodes to lose")
+    asked = [each.partition("=") for each in lose]
+    keys = dict.fromkeys(SHORT_KEYS.get(key, key) for key, equals, _ in asked if not equals)
+    pairs = dict.fromkeys((SHORT_KEYS.get(key, key), value) for key, equals, value in asked if equals)
+    for key in (*keys, *(key for key, _ in pairs)):
+        if key != names.HOSTNAME and not nodes.labelled(key):
+            known = listed({label for node in nodes for label in node.labels})
+            raise InputError(f"no node has the label {key!r}; the nodes' labels are {known}")
+    in_turn = keys if lose else SHORT_KEYS.values()
+    losses = [_together(list(pairs), nodes)] if pairs else []
+    losses += [loss for key in in_turn for loss in _each_domain(key, nodes)]
+    return losses, [warning for key in in_turn if (warning := _left_out(key, nodes))]
+
+
+def _each_domain(key: str, nodes: NodeSet) -> list[Loss]:
+    real = _in_a_domain(key, nodes)
+    losses = [Loss(key, domain, real.labelled(key, [domain])) for domain in sorted(real.domains(key))]
+    unlabelled = sorted(node.name for node in nodes - real) if key == names.HOSTNAME else []
+    return losses + [Loss(key, name, nodes.named([name])) for name in unlabelled]
+
+
+def _in_a_domain(key: str, nodes: NodeSet) -> NodeSet:
+    labelled = nodes.labelled(key)
+    return labelled - nodes.having(has_false_domain) if key == names.ZONE else labelled
+
+
+def _together(pairs: list[tuple[str, str]], nodes: NodeSet) -> Loss:
+    lost = nodes.none()
+    for key, value in pairs:
+        # A node's name and its hostname label may differ, and `kubectl get nodes` shows the name.
+        found = nodes.labelled(key, [value]) or nodes.named([value] if key == names.HOSTNAME else [])
+        if not found:
+            hint = "; give each value a --lose of its own" if "," in value else ""
+            known = listed(each.domain for each in _each_domain(key, nodes))
+            raise InputError(f"no node has {key}={value}; the values are {known}{hint}")
+        lost |= found
+    keys, values = zip(*pairs, strict=True)
+    return Loss(keys[0] if len(set(keys)) == 1 else ",".join(keys), ",".join(values), lost)
+
+
+def _left_out(key: str, nodes: NodeSet) -> str | None:
+    if key == names.HOSTNAME:
+        return None  # A node that lacks the label is lost by its name.
+    if not nodes.labelled(key):
+        return f"no node has the label {key}, so no zone is lost; give --lose the label that you use"
+    if spared := nodes - _in_a_domain(key, nodes):
+        named = listed([node.name for node in spared], most=3)
+        return f"these nodes have no usable label {key}, so no loss by that label includes them: {named}"
+    return None
+
+
+def listed(values: Iterable[str], most: int = _MOST_LISTED) -> str:
+    ordered = sorted(values)
+    more = f" and {len(ordered) - most:,} more" if len(ordered) > most else ""
+    return (", ".join(ordered[:most]) or "none") + more

@@ -1,6 +1,0 @@
-"""`drill`: what losing some nodes would do to every workload, at once and after rescheduling."""
-
-from podspread.policies.failures.report import Drill
-from podspread.policies.failures.simulate import run_drill
-
-__all__ = ["Drill", "run_drill"]

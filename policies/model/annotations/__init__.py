@@ -1,0 +1,1 @@
+"""podspread's own annotations on a pod: reading them, and undoing what they record."""

@@ -1,0 +1,1 @@
+"""How the API's JSON becomes the model's objects."""

@@ -1,0 +1,1 @@
+"""Sets of nodes, and what a node's labels and taints say about it."""

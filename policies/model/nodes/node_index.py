@@ -1,0 +1,111 @@
+"""The bitmaps behind a NodeSet. Each node has one bit, and each label and taint a bitmap of its nodes."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from operator import attrgetter
+from typing import TypeVar
+
+from podspread.policies.model import Node, Taint
+from podspread.policies.model.nodes.taint_index import TaintIndex
+
+_K = TypeVar("_K")
+_NAME = attrgetter("name")
+_MOST_LATE_NODES = 100
+_NODE_COST = 4  # Visiting a node costs as much as trying so many bitmaps.
+
+
+class NodeIndex:
+    """A name keeps its bit, even after the node has gone. Bits go by name, but for nodes that came later."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=_NAME)
+        self.position = {node.name: position for position, node in enumerate(self.nodes)}
+        self.by_label: dict[str, dict[str, int]] = {}
+        self.by_key: dict[str, int] = {}
+        self.by_taint: dict[Taint, int] = {}
+        self.by_predicate: dict[Callable[[Node], bool], int] = {}
+        self.domains: dict[tuple[str, int], frozenset[str]] = {}
+        self._sorted = len(self.nodes)
+        for position, node in enumerate(self.nodes):
+            self._set(node, 1 << position)
+
+    @property
+    def outgrown(self) -> bool:
+        """So many nodes came later that sorting them in each iteration costs more than a new index."""
+        return len(self.nodes) - self._sorted > _MOST_LATE_NODES
+
+    @cached_property
+    def taints(self) -> TaintIndex:
+        return TaintIndex(self.by_taint)
+
+    @contextmanager
+    def tainted(self, taint: Taint, bits: int) -> Iterator[None]:
+        before = self.by_taint, self.taints
+        self.by_taint = self.by_taint | {taint: self.by_taint.get(taint, 0) | bits}
+        self.taints = TaintIndex(self.by_taint)
+        try:
+            yield
+        finally:
+            self.by_taint, self.taints = before
+
+    def values_of(self, key: str, bits: int) -> frozenset[str]:
+        """The values that the key has on these nodes."""
+        by_value = self.by_label.get(key, {})
+        if bits.bit_count() * _NODE_COST < len(by_value):
+            return frozenset(node.labels[key] for node in self._by_position(bits & self.by_key[key]))
+        return frozenset(value for value, nodes in by_value.items() if nodes & bits)
+
+    def add(self, node: Node) -> int:
+        """Returns the node's bit."""
+        position = self.position.setdefault(node.name, len(self.nodes))
+        self.nodes[position : position + 1] = [node]
+        self._set(node, bit := 1 << position)
+        for predicate, bits in self.by_predicate.items():
+            self.by_predicate[predicate] = bits | bit if predicate(node) else bits & ~bit
+        self._forget_answers(node)
+        return bit
+
+    def remove(self, node: Node) -> int:
+        """Returns the node's bit."""
+        bit = 1 << self.position[node.name]
+        for key, value in node.labels.items():
+            _clear(self.by_label[key], value, bit)
+            _clear(self.by_key, key, bit)
+        for taint in set(node.taints):
+            _clear(self.by_taint, taint, bit)
+        self._forget_answers(node)
+        return bit
+
+    def by_name(self, bits: int) -> Iterator[Node]:
+        if not bits >> self._sorted:
+            return self._by_position(bits)
+        early = bits & ((1 << self._sorted) - 1)
+        late = sorted(self._by_position(bits ^ early), key=_NAME)
+        return heapq.merge(self._by_position(early), late, key=_NAME)
+
+    def _forget_answers(self, changed: Node) -> None:
+        self.domains.clear()
+        if changed.taints:
+            vars(self).pop("taints", None)
+
+    def _by_position(self, bits: int) -> Iterator[Node]:
+        while bits:
+            lowest = bits & -bits
+            yield self.nodes[lowest.bit_length() - 1]
+            bits ^= lowest
+
+    def _set(self, node: Node, bit: int) -> None:
+        for key, value in node.labels.items():
+            values = self.by_label.setdefault(key, {})
+            values[value] = values.get(value, 0) | bit
+            self.by_key[key] = self.by_key.get(key, 0) | bit
+        for taint in node.taints:
+            self.by_taint[taint] = self.by_taint.get(taint, 0) | bit
+
+
+def _clear(bitmaps: dict[_K, int], key: _K, bit: int) -> None:
+    bitmaps[key] &= ~bit
+    if not bitmaps[key]:
+        del bitmaps[key]

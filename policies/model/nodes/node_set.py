@@ -1,0 +1,199 @@
+"""Sets of nodes, with the operations that the scheduler's filters need.
+
+A set is a bitmap, so filtering 5,000 nodes by a label or a taint is a single integer operation.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+import msgspec
+
+from podspread.policies.errors import CannotPredict, InputError
+from podspread.policies.model import Node, Spec, Taint, Toleration
+from podspread.policies.model.nodes.node_index import NodeIndex
+from podspread.policies.model.selectors import NodeTerm, Requirement, Selector
+from podspread.policies.model.spec import CORDON
+
+BLOCKING = ("NoSchedule", "NoExecute")
+_DIFFERENT_NODES = "these NodeSets come from different snapshots, or from before and after nodes changed"
+
+
+class NodeSet(msgspec.Struct, frozen=True, gc=False):
+    """An immutable set of a cluster's nodes. Combine with `&`, `|`, `^` and `-`; iterate in order of name.
+
+    Every filtering method returns a subset. Only `where` and iteration cost time for each node.
+    """
+
+    _index: NodeIndex
+    _bits: int
+
+    def __and__(self, other: "NodeSet") -> "NodeSet":
+        if other._index is not self._index:
+            raise InputError(_DIFFERENT_NODES)
+        return NodeSet(self._index, self._bits & other._bits)
+
+    def __or__(self, other: "NodeSet") -> "NodeSet":
+        if other._index is not self._index:
+            raise InputError(_DIFFERENT_NODES)
+        return NodeSet(self._index, self._bits | other._bits)
+
+    def __xor__(self, other: "NodeSet") -> "NodeSet":
+        if other._index is not self._index:
+            raise InputError(_DIFFERENT_NODES)
+        return NodeSet(self._index, self._bits ^ other._bits)
+
+    def __sub__(self, other: "NodeSet") -> "NodeSet":
+        if other._index is not self._index:
+            raise InputError(_DIFFERENT_NODES)
+        return NodeSet(self._index, self._bits & ~other._bits)
+
+    def __bool__(self) -> bool:
+        return self._bits != 0
+
+    def __len__(self) -> int:
+        return self._bits.bit_count()
+
+    def __contains__(self, name: str) -> bool:
+        position = self._index.position.get(name)
+        return position is not None and bool(self._bits >> position & 1)
+
+    def __iter__(self) -> Iterator[Node]:
+        return self._index.by_name(self._bits)
+
+    def __repr__(self) -> str:
+        return f"NodeSet({[node.name for node in self]})"
+
+    def none(self) -> "NodeSet":
+        return NodeSet(self._index, 0)
+
+    def named(self, names: Iterable[str]) -> "NodeSet":
+        position = self._index.position
+        bits = 0
+        for name in names:
+            if name in position:
+                bits |= 1 << position[name]
+        return self._within(bits)
+
+    def where(self, test: Callable[[Node], bool]) -> "NodeSet":
+        """The nodes that pass the test. It is called once for each node."""
+        return self.named(node.name for node in self if test(node))
+
+    def having(self, predicate: Callable[[Node], bool]) -> "NodeSet":
+        """Like `where`, but cached. Pass a module-level function that depends only on the node."""
+        if predicate not in self._index.by_predicate:
+            passing = (1 << position for position, node in enumerate(self._index.nodes) if predicate(node))
+            self._index.by_predicate[predicate] = sum(passing)
+        return self._within(self._index.by_predicate[predicate])
+
+    def labelled(self, key: str, values: Iterable[str] | None = None) -> "NodeSet":
+        """The nodes that carry the key, with one of the values if any are given."""
+        if values is None:
+            return self._within(self._index.by_key.get(key, 0))
+        by_value = self._index.by_label.get(key, {})
+        bits = 0
+        for value in values:
+            bits |= by_value.get(value, 0)
+        return self._within(bits)
+
+    def domains(self, key: str) -> frozenset[str]:
+        """The values that the key has on these nodes."""
+        if key not in self._index.by_key:
+            return frozenset()  # Not cached, as a pod that is being admitted may name a key of any length.
+        known = self._index.domains
+        if (found := known.get((key, self._bits))) is None:
+            if len(known) >= 128:
+                known.clear()
+            found = known[key, self._bits] = self._index.values_of(key, self._bits)
+        return found
+
+    def selected_by(self, selector: Selector) -> "NodeSet":
+        return self._meeting(selector.requirements)
+
+    def matching(self, terms: Iterable[NodeTerm]) -> "NodeSet":
+        """The nodes that match any of the terms."""
+        found = self.none()
+        for term in terms:
+            if term.match_expressions or term.match_fields:
+                found |= self._meeting(term.match_expressions)._with_fields(term.match_fields)
+        return found
+
+    def allowed_by(self, selector: Mapping[str, Any] | None) -> "NodeSet":
+        """The nodes that match a NodeSelector as the API writes it, or all of them without one."""
+        if selector is None:
+            return self
+        try:
+            return self.matching(msgspec.convert(selector.get("nodeSelectorTerms", ()), list[NodeTerm]))
+        except msgspec.ValidationError as error:
+            raise CannotPredict(f"a node selector is unreadable: {error}") from None
+
+    def wanted_by(self, spec: Spec) -> "NodeSet":
+        """The nodes that the pod's node selector and required node affinity allow."""
+        selected = self._meeting(spec.node_selector.requirements)
+        return selected if spec.node_terms is None else selected.matching(spec.node_terms)
+
+    def tolerated_by(self, spec: Spec, effects: tuple[str, ...] = BLOCKING) -> "NodeSet":
+        """The nodes with no taint of these effects that the pod does not tolerate."""
+        if not self._index.by_taint:
+            return self
+        return self._within(~self._index.taints.refusing(spec.tolerations, effects))
+
+    def tainted(self, taint: Taint) -> AbstractContextManager[None]:
+        """Within, `tolerated_by` takes these nodes to have the taint. The Node values do not change."""
+        return self._index.tainted(taint, self._bits)
+
+    def open_to(self, spec: Spec) -> "NodeSet":
+        """The nodes that are not cordoned, or all of them if the pod tolerates that."""
+        cordoned = self.having(is_cordoned)
+        return self if not cordoned or _tolerates(spec.tolerations, CORDON) else self - cordoned
+
+    def usable_by(self, spec: Spec) -> "NodeSet":
+        """The nodes that the pod could run on if they were empty."""
+        return self.wanted_by(spec).tolerated_by(spec).open_to(spec)
+
+    def _within(self, bits: int) -> "NodeSet":
+        return NodeSet(self._index, self._bits & bits)
+
+    def _meeting(self, requirements: Iterable[Requirement]) -> "NodeSet":
+        nodes = self
+        for each in requirements:
+            if each.operator in ("Gt", "Lt"):
+                values = filter(each.accepts, self._index.by_label.get(each.key, ()))
+                nodes = nodes.labelled(each.key, values)
+            else:
+                named = nodes.labelled(each.key, each.values if each.operator in ("In", "NotIn") else None)
+                nodes = named if each.operator in ("In", "Exists") else nodes - named
+        return nodes
+
+    def _with_fields(self, requirements: Iterable[Requirement]) -> "NodeSet":
+        nodes = self
+        for each in requirements:  # The only field is metadata.name.
+            nodes = nodes.named(each.values) if each.operator == "In" else nodes - nodes.named(each.values)
+        return nodes
+
+
+def index_nodes(nodes: Iterable[Node]) -> NodeSet:
+    """The set of all these nodes. Sets from different calls do not combine."""
+    index = NodeIndex(nodes)
+    return NodeSet(index, (1 << len(index.nodes)) - 1)
+
+
+def reindexed(everything: NodeSet, old: Node | None, new: Node | None) -> NodeSet | None:
+    """The set of all nodes after one has come, changed or gone. None if it is time for `index_nodes`.
+
+    The index changes in place, so older sets stay usable: they name the same nodes as before.
+    """
+    index, bits = everything._index, everything._bits
+    if old:
+        bits ^= index.remove(old)
+    if new:
+        bits |= index.add(new)
+    return None if index.outgrown else NodeSet(index, bits)
+
+
+def is_cordoned(node: Node) -> bool:
+    return node.cordoned
+
+
+def _tolerates(tolerations: tuple[Toleration, ...], taint: Taint) -> bool:
+    return any(each.tolerates(taint) for each in tolerations)

@@ -1,0 +1,1 @@
+"""The ways to move a pod. Each has its own checks, simulation and steps."""

@@ -1,0 +1,1 @@
+"""Decisions as users see them, in `plan` and in the metrics."""

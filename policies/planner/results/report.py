@@ -1,0 +1,154 @@
+"""A plan as users see it: one entry for each top owner."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from podspread.policies import names
+from podspread.policies.model import Node, OwnerRef, Pod
+from podspread.policies.planner.decide import Decision
+from podspread.policies.planner.results.status import blocks_of, by_owner, is_stacked_on
+from podspread.policies.planner.results.warnings import WorkloadWarnings, missing_label_warnings
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.skew.layout import Layout
+from podspread.policies.skew.spread import Spread
+from podspread.policies.workloads.scope import Scope
+
+
+class PlannedMove(NamedTuple):
+    owner: OwnerRef
+    old: Pod
+    new: Pod  # The replacement, as placed.
+    source: Node
+    target: Node  # With `room`, a made-up node.
+    room: str | None  # A node that is yet to come, in words.
+    surge: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        target = {"to": None, "room": self.room} if self.room else {"to": self.target.name}
+        method = "surge" if self.surge else "evict"
+        return {"pod": self.old.name, "from": self.source.name, **target, "method": method}
+
+
+class Forecast(Decision, frozen=True, kw_only=True, gc=False):
+    """Where all its moves would bring a workload. `layout` is where it is now."""
+
+    planned: Layout
+    moves: tuple[PlannedMove, ...] = ()
+    if_resumed: "Forecast | None" = None  # For a paused workload.
+
+
+class Placement(NamedTuple):
+    """The node of each replica of a top owner, in all its revisions, whatever keys its policy has."""
+
+    owners: tuple[OwnerRef, ...]  # This owner, and any whose pods count as its siblings.
+    now: list[Node]
+    planned: list[Node]  # With any pause lifted.
+    pending: int
+
+
+class Plan:
+    """What is skewed, which moves would be made, and why the rest would not."""
+
+    def __init__(
+        self, forecasts: Iterable[Forecast], warnings: Iterable[str], namespace: str | None, scope: Scope
+    ) -> None:
+        self._snapshot = scope.snapshot
+        self._forecasts = [each for each in forecasts if namespace in (None, each.group.namespace)]
+        self._warnings = [*warnings, *missing_label_warnings(self._forecasts, scope.snapshot)]
+        self._owners_warnings: dict[OwnerRef, list[str]] = {}
+        find = WorkloadWarnings(scope)
+        for each in self._forecasts:
+            for warning in find.about(each.group, each.layout):
+                for owner in each.group.owners:
+                    self._owners_warnings.setdefault(owner, []).append(warning)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `podspread plan -o json` prints."""
+        result = as_stream(self)
+        return result | {"workloads": list(result["workloads"])}
+
+
+def as_stream(plan: Plan) -> dict[str, Any]:
+    """Like `to_dict`, but each workload is made as it is read. All at once, 15,000 take 30 MB."""
+    grouped = by_owner(plan._forecasts)
+    entries = (_entry(each, grouped[each], plan._owners_warnings.get(each, [])) for each in sorted(grouped))
+    return {"workloads": entries, "warnings": plan._warnings}
+
+
+def moves_of(plan: Plan) -> list[PlannedMove]:
+    """Each workload's are in the order in which they would be made."""
+    return [move for forecast in plan._forecasts for move in forecast.moves]
+
+
+def placements(plan: Plan) -> list[Placement]:
+    """One for each workload of `to_dict`, in the same order."""
+    grouped = by_owner(plan._forecasts)
+    return [_placement(grouped[owner], plan._snapshot) for owner in sorted(grouped)]
+
+
+def _placement(forecasts: list[Forecast], snapshot: Snapshot) -> Placement:
+    pods = [pod for each in forecasts for pod in each.group.pods if not pod.terminating]
+    now = [node for pod in pods if (node := snapshot.node(pod.node))]
+    planned = _after(_resumed(forecasts), now)
+    return Placement(forecasts[0].group.owners, now, planned, len(pods) - len(now))
+
+
+def _after(forecasts: list[Forecast], nodes: list[Node]) -> list[Node]:
+    if not (moves := [move for each in forecasts for move in each.moves]):
+        return nodes
+    named = {node.name: node for node in (*nodes, *(move.target for move in moves))}
+    counts = Counter(node.name for node in nodes)
+    counts.update(move.target.name for move in moves)
+    counts.subtract(move.source.name for move in moves)
+    return [named[name] for name in counts.elements()]
+
+
+def _resumed(forecasts: list[Forecast]) -> list[Forecast]:
+    return [each.if_resumed or each for each in forecasts]
+
+
+def _entry(owner: OwnerRef, forecasts: list[Forecast], warnings: list[str]) -> dict[str, Any]:
+    shown = forecasts[0]
+    return {
+        "namespace": owner.namespace,
+        "kind": owner.bare_kind,
+        "name": owner.name,
+        "policy": shown.group.policy.name,
+        "replicas": len([pod for pod in shown.group.pods if not pod.terminating]),
+        "skewed": shown.layout.skewed,
+        "stacked": any(is_stacked_on(it.key, owner, forecasts) for it in shown.layout.spreads),
+        **_outcome(owner, forecasts),
+        "warnings": list(dict.fromkeys(warnings)),
+        "ifResumed": _outcome(owner, _resumed(forecasts)) if any(it.if_resumed for it in forecasts) else None,
+    }
+
+
+def _outcome(owner: OwnerRef, forecasts: list[Forecast]) -> dict[str, Any]:
+    shown = forecasts[0]
+    return {
+        "spread": [_spread(*pair) for pair in zip(shown.layout.spreads, shown.planned.spreads, strict=True)],
+        "moves": [move.to_dict() for each in forecasts for move in each.moves if move.owner == owner],
+        "blocked": [block.to_dict() for block in blocks_of(forecasts)],
+    }
+
+
+def _spread(now: Spread, planned: Spread) -> dict[str, Any]:
+    counts = _counts(now)
+    return {
+        "topologyKey": now.key,
+        "allowedSkew": now.bound,
+        "skew": now.skew,
+        "domains": now.domains,
+        "now": counts,
+        "planned": counts.copy() if planned is now else _counts(planned),
+    }
+
+
+def _counts(spread: Spread) -> dict[str, int]:
+    counts = (
+        spread.counts
+        if spread.key == names.HOSTNAME
+        else {**dict.fromkeys(spread.open_domains, 0), **spread.counts}
+    )
+    return {domain: counts[domain] for domain in sorted(counts)}

@@ -1,0 +1,1 @@
+"""Which pod to move, and to which nodes."""

@@ -1,0 +1,82 @@
+"""The one move that helps a workload most, or why there is none."""
+
+from collections.abc import Hashable, Iterator
+
+from podspread.policies.eviction.context import Context
+from podspread.policies.model import Pod
+from podspread.policies.model.annotations.applied import authored
+from podspread.policies.model.nodes.domains import in_domains
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.planner.search.attempt import Attempt, Move
+from podspread.policies.planner.search.gains import Gains
+from podspread.policies.planner.search.occupancy import Occupancy
+from podspread.policies.planner.search.targets import or_accept, volume_pinned
+from podspread.policies.reasons import Block, Reason
+from podspread.policies.scheduler.filters.volumes import VolumeTopology
+from podspread.policies.simulation.reservations import Reservations
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.layout import Layout, open_nodes
+
+
+def best_move(occupancy: Occupancy, context: Context, reservations: Reservations) -> Move | list[Block]:
+    """For a workload whose pods are all scheduled."""
+    gains = occupancy.gains()
+    best: Move | None = None
+    obstacles: dict[Reason, Block] = {}
+    full: dict[Hashable, NodeSet] = {}  # These nodes lack the resources, whichever equivalent pod leaves.
+    for lower_bound, source in gains.most_crowded_first():
+        if not any(lower_bound) or (best and lower_bound >= best.change):
+            break
+        if best and best.source.cordoned and not source.cordoned:
+            break  # That pod has to leave its node some day anyway.
+        for key, pod in _distinct_pods(occupancy.on(source.name)).items():
+            attempt = Attempt(pod, gains.leaving(source), occupancy, context, reservations)
+            outcome = attempt.outcome(full.get(key))
+            if attempt.full:
+                full[key] = attempt.full
+            match outcome:
+                case Block() as block:
+                    obstacles.setdefault(block.reason, block)
+                case Move() as move if not best or move.change < best.change:
+                    best = move
+            if best and best.change == lower_bound:
+                return best
+    if best:
+        return best
+    for block in _dead_ends(occupancy.group, occupancy.layout, gains, context):
+        obstacles.setdefault(block.reason, block)
+    return list(obstacles.values())
+
+
+def _distinct_pods(pods: list[Pod]) -> dict[Hashable, Pod]:
+    """Of equivalent pods on one node only the first is tried."""
+    distinct: dict[Hashable, Pod] = {}
+    for pod in pods:
+        distinct.setdefault(pod.equivalence_key(), pod)
+    return distinct
+
+
+def _dead_ends(group: SiblingGroup, layout: Layout, gains: Gains, context: Context) -> Iterator[Block]:
+    """The skew that no move could lower, even in an empty cluster."""
+    snapshot = context.snapshot
+    reaching = snapshot.filter(VolumeTopology).reaching_claims
+    for position, spread in enumerate(layout.spreads):
+        if not spread.skewed:
+            continue
+        fullest = max(sorted(spread.counts), key=lambda domain: spread.counts[domain])
+        crowded = in_domains(snapshot.nodes, spread.key).labelled(spread.key, [fullest])
+        if not (pods := [pod for pod in group.pods if pod.node in crowded]):
+            continue  # `plan` has put them on nodes that are yet to come.
+        pod, source = pods[0], snapshot.node(pods[0].node)
+        assert source
+        departure, nodes = gains.leaving(source), open_nodes(authored(pod), snapshot)
+        if not departure.helping_key(position, nodes):
+            message = f"no emptier domain than {spread.place(fullest)} has a node that its pods may run on"
+            yield Block(Reason.NO_ROOM, message, or_accept("Add such a node"))
+        elif not any(departure.helping_key(position, reaching(each, nodes)) for each in pods):
+            yield volume_pinned(pod, f"any emptier domain than {spread.place(fullest)}")
+        elif not departure.helping_key(position, departure.helping(nodes)):
+            earlier = " or ".join(each.key for each in layout.spreads[:position])
+            message = f"moving a replica off {spread.place(fullest)} would worsen the spread over {earlier}"
+            advice = "Add nodes to the domains that have few, or raise extraSkew on this key."
+            yield Block(Reason.WOULD_WORSEN, message, advice)

@@ -1,0 +1,91 @@
+"""Where a workload's pods are, in the forms that the search for a move reads."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from podspread.policies.model import AffinityTerm, Constraint, Node, OwnerRef, Pod
+from podspread.policies.model.nodes.domains import domain_of, in_domains
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.planner.search.gains import Gains, Levels
+from podspread.policies.scheduler.filters.counts import DomainCounts
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.replacement import replacement_for, replacement_like
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.layout import Layout, hosts_of, selects_only_siblings
+from podspread.policies.workloads.scope import Scope
+
+
+class Occupancy:
+    """`plan` updates it after each move, so that it need not read all of a large workload's pods again."""
+
+    def __init__(self, group: SiblingGroup, layout: Layout, snapshot: Snapshot) -> None:
+        self.group, self.layout, self._snapshot = group, layout, snapshot
+        self._by_node: defaultdict[str, list[Pod]] = defaultdict(list)
+        for pod in group.pods:
+            self._by_node[pod.node].append(pod)
+        self.nodes = snapshot.nodes.named(self._by_node)
+        self._counts = [DomainCounts(spread.key, spread.counts) for spread in layout.spreads]
+        self._only_siblings = dict.fromkeys(layout.own_rules, True)
+        # By equivalence key. The victim is kept too, since its key is valid only as long as it exists.
+        self._replacements: dict[Hashable, tuple[Pod, Pod]] = {}
+
+    def on(self, node: str) -> list[Pod]:
+        """Newest first, which is the order in which a ReplicaSet would remove them."""
+        return sorted(self._by_node.get(node, ()), key=lambda pod: (-pod.created, pod.name))
+
+    def gains(self) -> Gains:
+        return Gains(self.layout.spreads, self.nodes, list(self._levels()))
+
+    def hosts_of(self, controller: OwnerRef | None) -> NodeSet:
+        """The nodes of one controller's pods, in a workload that has no terminating pod."""
+        if controller == self.group.siblings:
+            return self.nodes
+        return hosts_of(controller, self.group, self._snapshot)
+
+    def selects_only_siblings(self, rule: Constraint | AffinityTerm, pod: Pod) -> bool:
+        if not rule.selects(pod.labels):
+            return False
+        if rule not in self._only_siblings:
+            self._only_siblings[rule] = selects_only_siblings(rule, pod, self.group, self._snapshot)
+        return self._only_siblings[rule]
+
+    def replacement_for(self, victim: Pod, scope: Scope) -> Pod:
+        """Raises CannotPredict."""
+        if known := self._replacements.get(key := victim.equivalence_key()):
+            return replacement_like(known[1], victim)
+        self._replacements[key] = victim, (new := replacement_for(victim, self.group.policy, scope))
+        return new
+
+    def move(self, old: Pod, new: Pod, source: Node, target: Node) -> None:
+        """`new` is on `target`, which may be a made-up node."""
+        pods, position = self.group.pods.copy(), self._positions.pop(old.name)
+        pods[position], self._positions[new.name] = new, position
+        self.group = replace(self.group, pods=pods)
+        self.layout = self.layout.moved(source, target)
+        self._by_node[source.name].remove(old)
+        self._by_node[target.name].append(new)
+        self.nodes |= self._snapshot.nodes.named([target.name])
+        if not self._by_node[source.name]:
+            self.nodes -= self.nodes.named([source.name])
+        for spread, counts in zip(self.layout.spreads, self._counts, strict=True):
+            for node, step in ((source, -1), (target, 1)):
+                if (domain := domain_of(node, spread.key)) is not None:
+                    counts.add(domain, step)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {pod.name: position for position, pod in enumerate(self.group.pods)}
+
+    def _levels(self) -> Iterator[Levels]:
+        nodes = self.layout.nodes | self.nodes
+        for spread, counts in zip(self.layout.spreads, self._counts, strict=True):
+            labelled = in_domains(self._snapshot.nodes, spread.key)
+            levels = (
+                *counts.by_count(labelled).items(),
+                (0, counts.outside(labelled)),
+                (None, nodes - labelled),
+            )
+            yield {count: found for count, level in levels if (found := level & nodes)}

@@ -1,0 +1,1 @@
+"""Changes to pods outside a move: deletion costs, affinity gates and stranded pods."""

@@ -1,0 +1,148 @@
+"""Deletion costs under which a ReplicaSet that scales in, to any size, keeps the most even spread."""
+
+import heapq
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from podspread.policies import names
+from podspread.policies.config.schema import Mode
+from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model.nodes.domains import domain_of
+from podspread.policies.model.objects import REPLICA_SET, REPLICATION_CONTROLLER
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.layout import Layout
+from podspread.policies.workloads.surges import surged_pods
+
+_OUR_COST = re.compile(r"-[0-9]{1,10}")
+_PER_LEVEL = 10_000
+
+_Cell = tuple[str, str]  # A domain of the first key and one of the second; "" if there is no such key.
+_Rank = tuple[int, int, float, float, _Cell]  # How full those are, then the next pod's present cost and age.
+
+
+def cost_changes(group: SiblingGroup, layout: Layout, snapshot: Snapshot) -> Iterator[tuple[Pod, int | None]]:
+    """The pods whose cost is to change, and to what. None removes our cost."""
+    policy = group.policy
+    if policy.mode is Mode.OBSERVE or any(surged_pods(top, snapshot) for top in group.owners):
+        return
+    if not policy.rebalance.manage_deletion_cost:
+        marked = (pod for pod in group.pods if pod.annotations and has_our_cost(pod.annotations))
+        yield from ((pod, None) for pod in marked if not _is_scaling_in(pod.controller, snapshot))
+        return
+    replicas = group.replicas
+    for controller in {pod.controller for pod in replicas}:
+        owner = snapshot.owner(controller) if controller else None
+        own = [pod for pod in replicas if pod.controller == controller]
+        # While it scales in, new costs would only race its choice.
+        if owner and owner.ref.kind in (REPLICA_SET, REPLICATION_CONTROLLER) and len(own) <= owner.replicas:
+            ours = [pod for pod in own if not has_foreign_cost(pod)]
+            staying = [pod for pod in replicas if pod.controller != controller or _means_to_stay(pod)]
+            for pod, cost in _Filling(ours, staying, partial(_cell_of, layout, snapshot)):
+                if pod.annotations.get(names.DELETION_COST) != str(cost):
+                    yield pod, cost
+
+
+def _is_scaling_in(controller: OwnerRef | None, snapshot: Snapshot) -> bool:
+    """After a surge is rolled back, the ReplicaSet is about to choose a pod by the cost that we gave it."""
+    owner = snapshot.owner(controller) if controller else None
+    return bool(
+        owner and sum(not pod.terminating for pod in snapshot.pods.controlled_by(owner.ref)) > owner.replicas
+    )
+
+
+def cost_annotations(pod: Pod, cost: int | None) -> dict[str, str | None]:
+    """As a merge patch; empty if the pod's cost is someone else's."""
+    if has_foreign_cost(pod):
+        return {}
+    if cost is None:
+        return {names.DELETION_COST: None, names.OWN_DELETION_COST: None}
+    return {
+        names.DELETION_COST: str(cost),
+        names.OWN_DELETION_COST: f"{names.OWN_DELETION_COST_PREFIX}{cost}",
+    }
+
+
+def has_our_cost(annotations: Mapping[str, str]) -> bool:
+    """A cost that differs from our note of it was set by someone else since."""
+    cost, note = annotations.get(names.DELETION_COST), annotations.get(names.OWN_DELETION_COST)
+    return cost is not None and note == f"{names.OWN_DELETION_COST_PREFIX}{cost}"
+
+
+def has_foreign_cost(pod: Pod) -> bool:
+    return names.DELETION_COST in pod.annotations and not has_our_cost(pod.annotations)
+
+
+class _Filling:
+    """Adds pods to those that stay, each in the emptiest domains of the first two keys. Scale-in undoes it.
+
+    A cost says how full the pod's domains were by then, not its rank, and among equals a pod that has the
+    cost already keeps it. So one pod that comes or goes costs a few writes, not one for each sibling.
+    """
+
+    def __init__(self, pods: list[Pod], staying: list[Pod], cell_of: Callable[[Pod], _Cell]) -> None:
+        self._held = Counter(domain for pod in staying for domain in cell_of(pod) if domain)
+        self._left: dict[_Cell, dict[str, Pod]] = defaultdict(dict)  # The next to be added comes last.
+        self._holders: dict[float, list[tuple[_Cell, str]]] = defaultdict(list)
+        for pod in sorted(pods, key=lambda pod: (-_present_cost(pod), pod.created, pod.name), reverse=True):
+            self._left[cell := cell_of(pod)][pod.name] = pod
+            self._holders[_present_cost(pod)].append((cell, pod.name))
+        # A heap for each domain of the first key, or a pod added there would outdate all its cells.
+        self._cells: dict[str, list[_Rank]] = defaultdict(list)
+        for cell in sorted(self._left):
+            self._cells[cell[0]].append((-1, 0, 0, 0, cell))
+
+    def __iter__(self) -> Iterator[tuple[Pod, int]]:
+        domains: list[_Rank] = [(-1, 0, 0, 0, (domain, "")) for domain in sorted(self._cells)]
+        while best := _least(domains, self._domain_rank):
+            cost = self._cost_in(best[-1])
+            cell, name = self._keeper(cost) or (best[-1], next(reversed(self._left[best[-1]])))
+            self._held.update(filter(None, cell))
+            yield self._left[cell].pop(name), cost
+
+    def _keeper(self, cost: int) -> tuple[_Cell, str] | None:
+        while self._holders[cost]:  # Cells only fill, so one that is too full now stays so.
+            cell, name = self._holders[cost].pop()
+            if name in self._left[cell] and self._cost_in(cell) == cost:
+                return cell, name
+        return None
+
+    def _cost_in(self, cell: _Cell) -> int:
+        return -1 - self._held[cell[0]] * _PER_LEVEL - min(self._held[cell[1]], _PER_LEVEL - 1)
+
+    def _domain_rank(self, any_cell: _Cell) -> _Rank | None:
+        best = _least(self._cells[any_cell[0]], self._cell_rank)
+        return best and (self._held[any_cell[0]], *best[1:])
+
+    def _cell_rank(self, cell: _Cell) -> _Rank | None:
+        pod = next(reversed(self._left[cell].values()), None)
+        return (0, self._held[cell[1]], _present_cost(pod), pod.created, cell) if pod else None
+
+
+def _least(heap: list[_Rank], rank: Callable[[_Cell], _Rank | None]) -> _Rank | None:
+    """Ranks only rise, so an outdated one is mended when it comes to the top. None: it has no pod left."""
+    while heap and (present := rank(heap[0][-1])) != heap[0]:
+        if present:
+            heapq.heapreplace(heap, present)
+        else:
+            heapq.heappop(heap)
+    return heap[0] if heap else None
+
+
+def _cell_of(layout: Layout, snapshot: Snapshot, pod: Pod) -> _Cell:
+    node = snapshot.node(pod.node)
+    domains = (f"{each.key}={node and domain_of(node, each.key)}" for each in layout.spreads)
+    return next(domains, ""), next(domains, "")
+
+
+def _present_cost(pod: Pod) -> float:
+    cost = pod.annotations.get(names.DELETION_COST, "")
+    return int(cost) if _OUR_COST.fullmatch(cost) else -math.inf
+
+
+def _means_to_stay(pod: Pod) -> bool:
+    """Ours are negative, so that a pod to which someone else gives any other cost goes last."""
+    return has_foreign_cost(pod) and not pod.annotations[names.DELETION_COST].startswith("-")

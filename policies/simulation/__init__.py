@@ -1,0 +1,1 @@
+"""What the controllers and the scheduler do next, played on a fork of the snapshot."""

@@ -1,0 +1,128 @@
+"""Whether the other pods in the scheduler's queue could take the nodes that a batch needs.
+
+We model no scoring, so any order and any feasible node is taken to be possible. Each test here errs towards
+"they could".
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from podspread.policies import names
+from podspread.policies.model import Node, Pod
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.scheduler.filters.volumes import AttachLimits
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.selection.siblings import is_about_siblings
+from podspread.policies.simulation.capacity import Demand, Room
+from podspread.policies.simulation.queued_pods import Batch
+from podspread.policies.workloads.workload import Workload
+
+ANY_PRIORITY = -(2**31)
+
+_MOST_DISKS_TRIED = 32
+
+
+class Competitors:
+    """`counts` says how many pods of each batch may get a node."""
+
+    def __init__(self, counts: Mapping[Batch, int], room: Room, snapshot: Snapshot) -> None:
+        self._counts, self._room, self._snapshot = counts, room, snapshot
+        self._demands: defaultdict[tuple[NodeSet, int], Demand] = defaultdict(Demand)
+        self._batches: defaultdict[Workload, list[Batch]] = defaultdict(list)
+        self._repelled_by: defaultdict[Workload, list[tuple[Batch, str]]] = defaultdict(list)
+        self._with_ports: defaultdict[int, list[Batch]] = defaultdict(list)
+        batches = [batch for batch, count in counts.items() if count]
+        for batch in batches:
+            queued = batch.queued
+            self._demands[queued.usable, queued.pod.spec.priority].add(queued.pod, counts[batch])
+            self._batches[queued.workload].append(batch)
+            for workload, key in queued.related.repels:
+                self._repelled_by[workload].append((batch, key))
+            for port in queued.pod.spec.host_ports:
+                self._with_ports[port.port].append(batch)
+        self._with_disks = [each for each in batches if _has_disks(each.queued.pod)]
+        self._with_devices = [each for each in batches if each.queued.pod.device_claims]
+
+    def may_help(self, batch: Batch) -> bool:
+        """Whether another pod could open a node to it: as its partner, or by filling an emptier domain."""
+        related = batch.queued.related
+        workloads = (*related.needs, *(workload for workload, _ in related.counts))
+        return any(other is not batch for each in workloads for other in self._batches.get(each, ()))
+
+    def may_close_domains(self, batch: Batch) -> bool:
+        """Whether one competitor could rule out more nodes than the one that it lands on."""
+        if batch.queued.pod.device_claims and len(self._with_devices) > 1:
+            return True  # A pool of devices may serve many nodes.
+        return any(key != names.HOSTNAME for _, key in self._in_conflict_with(batch))
+
+    def leave_room(
+        self,
+        batch: Batch,
+        nodes: NodeSet,
+        count: int,
+        *,
+        priority: int = ANY_PRIORITY,
+        among: NodeSet | None = None,
+        seen_to_fit: bool = False,
+    ) -> bool:
+        """Whether `count` of its pods surely fit on these nodes, on each of which one fits now.
+
+        Only competitors of at least that priority count. `among` is a superset of the nodes that many batches
+        share, which makes the test faster and stricter. `seen_to_fit`: they do fit if there is no competitor.
+        """
+        pod, demand = batch.queued.pod, Demand()
+        for (usable, their_priority), theirs in self._demands.items():
+            if their_priority >= priority and usable & nodes:
+                demand.include(theirs)
+        demand.add(pod, -self._counts[batch])
+        if not demand.total["pods"] and seen_to_fit:
+            return True
+        closed = self._nodes_closed(batch, nodes)
+        if _one_to_a_node(pod):
+            closed += count - 1
+        else:
+            demand.add(pod, count - 1)
+        spare = len(nodes) - closed
+        # One pod fills at most one node, and that test costs nothing for each node.
+        return spare > demand.total["pods"] or spare > self._room.fillable(among or nodes, pod, demand)
+
+    def _in_conflict_with(self, batch: Batch) -> Iterator[tuple[Batch, str]]:
+        queued = batch.queued
+        for workload, key in (*queued.related.repels, *queued.related.counts):
+            yield from ((other, key) for other in self._batches.get(workload, ()) if other is not batch)
+        yield from (each for each in self._repelled_by.get(queued.workload, ()) if each[0] is not batch)
+
+    def _nodes_closed(self, batch: Batch, nodes: NodeSet) -> int:
+        """How many of the nodes the competitors could rule out by other means than taking their room."""
+        pod = batch.queued.pod
+        others = {other for other, _ in self._in_conflict_with(batch)}
+        others.update(other for port in pod.spec.host_ports for other in self._with_ports[port.port])
+        if _has_disks(pod) and self._may_reach_attach_limit(batch, nodes):
+            others.update(self._with_disks)
+        return sum(self._counts[it] for it in others if it is not batch and it.queued.usable & nodes)
+
+    def _may_reach_attach_limit(self, batch: Batch, nodes: NodeSet) -> bool:
+        if max(len(self._with_disks), len(nodes)) > _MOST_DISKS_TRIED:
+            return True
+        return not all(self._attaches_after_all_others(batch, node) for node in nodes)
+
+    def _attaches_after_all_others(self, batch: Batch, node: Node) -> bool:
+        with self._snapshot.fork() as trial:
+            for other in self._with_disks:
+                if other is not batch:
+                    trial.place(next(other.pods()), node.name)
+            return bool(trial.filter(AttachLimits).narrow(batch.queued.pod, trial.nodes.named([node.name])))
+
+
+def _one_to_a_node(pod: Pod) -> bool:
+    """Whether a sibling may rule out its node by other means than taking room."""
+    spec = pod.spec
+    keys = (
+        *(it.topology_key for it in spec.anti_affinity if it.required and is_about_siblings(it, pod)),
+        *(it.topology_key for it in spec.constraints if it.required and it.selects(pod.labels)),
+    )
+    return bool(spec.host_ports or pod.device_claims) or names.HOSTNAME in keys
+
+
+def _has_disks(pod: Pod) -> bool:
+    return bool(pod.volumes.claims or pod.volumes.ephemeral)

@@ -1,0 +1,66 @@
+"""Which lost pods get a replacement that could run at all, before any question of where."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from podspread.policies.errors import CannotPredict
+from podspread.policies.model import Pod
+from podspread.policies.model.decoding.decode import read_template
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.scheduler.filters.volumes import VolumeTopology
+from podspread.policies.scheduler.filters.volumes.storage import Storage
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation import stuck
+from podspread.policies.simulation.node_controller import NodeController
+from podspread.policies.simulation.replacement import keeps_name
+from podspread.policies.simulation.stuck import Stuck
+from podspread.policies.workloads.workload import Replica, Variant
+
+
+class Owners:
+    """`controller` is None if lost nodes are removed, and their pods with them."""
+
+    def __init__(self, snapshot: Snapshot, controller: NodeController | None) -> None:
+        self._snapshot, self._controller = snapshot, controller
+        self._storage = Storage(snapshot)
+        self._lasting: dict[Variant, Stuck | None] = {}
+
+    def obstacle(self, replica: Replica, left: NodeSet, halted: NodeSet) -> Stuck | None:
+        """Of several obstacles, the one that would remain once the Node is deleted."""
+        pod, variant = replica.pod, replica.variant
+        if pod.volumes.claims and self._loses_volume(pod, left):
+            return stuck.VOLUME_LOST
+        if variant not in self._lasting:
+            self._lasting[variant] = self._in_any_loss(pod)
+        return self._lasting[variant] or (stuck.EVICTIONS_HALTED if halted and pod.node in halted else None)
+
+    def _in_any_loss(self, pod: Pod) -> Stuck | None:
+        if pod.controller is None:
+            return stuck.NO_OWNER
+        with suppress(CannotPredict):  # Simulating the replacement reports it.
+            owner = self._snapshot.owner(pod.controller)
+            if owner and b'"nodeName"' in owner.template and read_template(owner.template).node:
+                return stuck.NAMES_ITS_NODE
+        if self._controller is None:
+            return None
+        if self._controller.never_evicts(pod.spec):
+            return stuck.TOLERATES_LOSS
+        if keeps_name(pod):
+            return stuck.KEEPS_ITS_NAME
+        return stuck.VOLUME_ATTACHED if any(self._exclusive_disks(pod)) else None
+
+    def _loses_volume(self, pod: Pod, left: NodeSet) -> bool:
+        volumes = self._snapshot.filter(VolumeTopology)
+        try:
+            return bool(left) and not volumes.narrow(pod, left) and not volumes.unread(pod)
+        except CannotPredict:
+            return False
+
+    def _exclusive_disks(self, pod: Pod) -> Iterator[str]:
+        """The claims that are attached to one node at a time. Only the old pod's removal detaches them."""
+        for name in pod.volumes.claims:
+            with suppress(CannotPredict):
+                claim = self._storage.claims.get(name, pod.namespace)
+                volume = self._storage.volumes.get(claim.spec.volume_name) if claim else None
+                if claim and volume and volume.disk and all("Once" in it for it in claim.spec.access_modes):
+                    yield name

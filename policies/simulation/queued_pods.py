@@ -1,0 +1,213 @@
+"""The pods that enter the scheduler's queue after a loss, and what is known of each beforehand."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from podspread.policies import names
+from podspread.policies.config.schema import Mode, Policy
+from podspread.policies.errors import CannotPredict
+from podspread.policies.model import AffinityTerm, Pod
+from podspread.policies.model.annotations.independent_terms import independent_terms
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.spec import Strength
+from podspread.policies.scheduler.filters.terms import matched
+from podspread.policies.simulation.node_controller import NO_SCHEDULE
+from podspread.policies.simulation.replacement import admitted, keeps_name, recreated
+from podspread.policies.simulation.stuck import Stuck, StuckReason, unpredictable
+from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.workload import Replica, Variant, Workload, WorkloadIndex
+
+_ORDINAL_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
+
+
+class Related(NamedTuple):
+    """The workloads whose pods a pod's required rules select. Its own may be among them."""
+
+    repels: frozenset[tuple[Workload, str]] = frozenset()  # By anti-affinity, with the topology key.
+    counts: frozenset[tuple[Workload, str]] = frozenset()  # By a spread constraint, likewise.
+    needs: frozenset[Workload] = frozenset()  # By affinity.
+
+    def watched(self) -> set[Workload]:
+        """Those whose pods stop counting once they are terminating."""
+        return {*self.needs, *(workload for workload, _ in self.counts)}
+
+
+_UNRELATED = Related()
+
+
+@dataclass(eq=False, slots=True)
+class QueuedPod:
+    """Stands for all of a workload's replacements that are alike, or for its Pending pods that are."""
+
+    workload: Workload
+    pod: Pod  # After admission.
+    usable: NodeSet  # Where it could run if the nodes were empty.
+    related: Related = _UNRELATED
+    # Where it fits before any loss, if a loss can take from it only the lost nodes themselves.
+    fits: NodeSet | None = None
+    unpredictable: str = ""
+    admission: tuple[Pod, Policy] | None = None  # Kept if its required rules may depend on the nodes.
+
+
+@dataclass(eq=False, slots=True)
+class Batch:
+    """The pods that one QueuedPod stands for in one loss, and what becomes of them."""
+
+    queued: QueuedPod
+    replicas: list[Replica]
+    placed: int = 0
+    stuck: Stuck | None = None
+    contended: bool = False
+    competes: bool = False  # Other batches may change its count, so the queue is placed together.
+    preempts_on: NodeSet | None = None  # The nodes on which it may preempt other pods.
+    can_start: bool = True  # False if the pods take room, but their disk stays with a lost node.
+
+    @property
+    def waits_on_other_pods(self) -> bool:
+        return self.stuck is not None and self.stuck.by_other_pods
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        """An error, such as a filter plugin's, becomes the result of this batch alone."""
+        try:
+            yield
+        except Exception as error:
+            self.placed, self.stuck, self.contended = 0, unpredictable(error), True
+
+    @property
+    def is_unpredictable(self) -> bool:
+        return self.stuck is not None and self.stuck.reason is StuckReason.CANNOT_PREDICT
+
+    def pods(self) -> Iterator[Pod]:
+        for each in self.replicas:
+            same_name = keeps_name(each.pod) or not each.pod.node
+            name = each.pod.name if same_name else f"replacement-of-{each.pod.name}"
+            yield replace(self.queued.pod, name=name, created=each.pod.created)
+
+
+class QueuedPods:
+    """Makes each QueuedPod once for all losses. Call `of` while the snapshot shows no loss."""
+
+    def __init__(self, index: WorkloadIndex, scope: Scope) -> None:
+        self._index, self._scope, self._snapshot = index, scope, scope.snapshot
+        self._by_variant: dict[Variant, QueuedPod] = {}
+        self._similar: dict[Hashable, list[QueuedPod]] = {}
+        self._node_sets: dict[NodeSet, NodeSet] = {}
+
+    def of(self, variant: Variant) -> QueuedPod:
+        if (found := self._by_variant.get(variant)) is None:
+            new = self._before_filters(variant)
+            known = self._similar.setdefault((variant.workload, new.pod.volumes, new.pod.device_claims), [])
+            if (found := next((each for each in known if _alike(each, new)), None)) is None:
+                known.append(found := self._with_filters_run(new))
+            self._by_variant[variant] = found
+        return found
+
+    def admitted_again(self, queued: QueuedPod) -> QueuedPod:
+        """The pod as admission would leave it with the nodes that the snapshot has now."""
+        if queued.admission is None:
+            return queued
+        pod = admitted(*queued.admission, self._scope)
+        if pod.spec == queued.pod.spec:
+            return queued
+        return QueuedPod(queued.workload, pod, queued.usable, self._related(pod))
+
+    def _before_filters(self, variant: Variant) -> QueuedPod:
+        old, scope = variant.sample, self._scope
+        queued = QueuedPod(variant.workload, old, self._snapshot.nodes)
+        if not old.node:
+            queued.pod = replace(old, spec=old.spec.resolved(old.labels))
+            if (name := old.spec.scheduler_name) not in scope.config.reconciler.scheduler_names:
+                queued.unpredictable = f"the scheduler {name} is not in reconciler.schedulerNames"
+            return queued
+        policy = scope.policy_of(old)
+        try:
+            queued.pod = pod = _with_tolerations_of(old, recreated(old, policy, scope))
+        except CannotPredict as error:
+            queued.unpredictable = str(error)
+            return queued
+        if policy and policy.mode is not Mode.OBSERVE:
+            queued.pod = admitted(pod, policy, scope)
+            if any(rule.strength is Strength.REQUIRED for rule in policy.spread):
+                queued.admission = pod, policy
+        return queued
+
+    def _with_filters_run(self, queued: QueuedPod) -> QueuedPod:
+        pod, snapshot = queued.pod, self._snapshot
+        queued.usable = self._shared(snapshot.nodes.usable_by(pod.spec))
+        try:
+            queued.related = self._related(pod)
+            unknown = queued.admission or queued.unpredictable or snapshot.has_plugins
+            if not unknown and _is_independent_of_other_nodes(pod):
+                queued.fits = self._shared(snapshot.fit(pod, queued.usable).nodes)
+        except CannotPredict as error:
+            queued.unpredictable = str(error)
+        return queued
+
+    def _related(self, pod: Pod) -> Related:
+        def selected_by(term: AffinityTerm) -> set[Workload]:
+            pods = matched(self._snapshot, term.resolved(pod.labels), home=pod.namespace)
+            pending = [each for each in self._snapshot.pods.pending() if term.selects(each.labels)]
+            return self._index.workloads_with(pods + pending)
+
+        spec, pods = pod.spec, self._snapshot.pods
+        related = Related(
+            repels=frozenset(
+                (each, term.topology_key)
+                for term in spec.anti_affinity
+                if term.required
+                for each in selected_by(term)
+            ),
+            counts=frozenset(
+                (each, rule.topology_key)
+                for rule in spec.constraints
+                if rule.required
+                for each in self._index.workloads_with(pods.matching(pod.namespace, rule.selector))
+            ),
+            needs=frozenset(each for term in affinity_terms(pod) for each in selected_by(term)),
+        )
+        return related if any(related) else _UNRELATED
+
+    def _shared(self, nodes: NodeSet) -> NodeSet:
+        return self._node_sets.setdefault(nodes, nodes)
+
+
+def affinity_terms(pod: Pod) -> list[AffinityTerm]:
+    """The terms that the scheduler or podspread enforces."""
+    return [*(term for term in pod.spec.affinity if term.required), *independent_terms(pod)]
+
+
+def may_land_on_lost_nodes(pod: Pod) -> bool:
+    return any(each.tolerates(NO_SCHEDULE) for each in pod.spec.tolerations)
+
+
+def _with_tolerations_of(old: Pod, new: Pod) -> Pod:
+    """A move does not count on another webhook to add its tolerations again, but that is the likely case."""
+    kept = new.spec.tolerations
+    added = tuple(it for it in old.spec.tolerations if it not in kept and it.seconds is None)
+    return replace(new, spec=replace(new.spec, tolerations=kept + added)) if added else new
+
+
+def _is_independent_of_other_nodes(pod: Pod) -> bool:
+    """Whether only a node's own state decides if the pod fits on it."""
+    spec, volumes = pod.spec, pod.volumes
+    return not (
+        any(rule.required for rule in spec.constraints)
+        or any(term.required and term.topology_key != names.HOSTNAME for term in spec.anti_affinity)
+        or affinity_terms(pod)
+        or may_land_on_lost_nodes(pod)
+        or (volumes.claims or volumes.ephemeral or volumes.in_tree or pod.device_claims)
+    )
+
+
+def _alike(one: QueuedPod, other: QueuedPod) -> bool:
+    def traits(queued: QueuedPod) -> tuple[object, ...]:
+        pod = queued.pod
+        labels = {key: value for key, value in pod.labels.items() if key not in _ORDINAL_LABELS}
+        return labels, pod.spec, queued.unpredictable, bool(pod.uid)
+
+    return traits(one) == traits(other)

@@ -1,0 +1,124 @@
+"""The pod that a controller would create in place of an evicted one, after admission."""
+
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from podspread.policies import names
+from podspread.policies.config.schema import Policy
+from podspread.policies.errors import CannotPredict
+from podspread.policies.model import AffinityTerm, DeviceClaim, Pod, Spec
+from podspread.policies.model.annotations.applied import authored
+from podspread.policies.model.decoding.decode import read_template
+from podspread.policies.model.objects import STATEFUL_SET
+from podspread.policies.model.selectors import Selector
+from podspread.policies.mutation.changes import Facts, changes_to
+from podspread.policies.workloads.scope import Scope
+
+_T = TypeVar("_T")
+_FROM_VICTIM = ("created", "ready_since", "unschedulable", "terminating")
+
+
+def keeps_name(victim: Pod) -> bool:
+    """Whether the replacement has the same name, and so is created only once the victim is gone."""
+    return victim.controller is not None and victim.controller.kind == STATEFUL_SET
+
+
+def replacement_for(victim: Pod, policy: Policy, scope: Scope) -> Pod:
+    """Raises CannotPredict."""
+    return admitted(recreated(victim, policy, scope), policy, scope)
+
+
+def replacement_like(other: Pod, victim: Pod) -> Pod:
+    """The same as `replacement_for`, given the replacement of an equivalent victim."""
+    status = {field: getattr(victim, field) for field in _FROM_VICTIM}
+    return replace(other, name=_name_after(victim), **status)
+
+
+def recreated(victim: Pod, policy: Policy | None, scope: Scope) -> Pod:
+    """The replacement before admission. `policy` is the victim's. Raises CannotPredict."""
+    owner = scope.snapshot.owner(victim.controller) if victim.controller else None
+    template = read_template(owner.template) if owner and owner.template else None
+    if owner and not template:
+        raise CannotPredict(f"{owner.ref} has no pod template")
+    pod = replace(
+        _from_template(victim, template, policy, scope) if template else _like(victim),
+        name=_name_after(victim),
+        uid="",
+        node="",
+        nominated="",
+    )
+    for name in (victim.spec.scheduler_name, template.spec.scheduler_name if template else None):
+        if name and name not in scope.config.reconciler.scheduler_names:
+            raise CannotPredict(f"the scheduler {name} is not in reconciler.schedulerNames")
+    return pod
+
+
+def admitted(pod: Pod, policy: Policy, scope: Scope) -> Pod:
+    facts = Facts(scope.snapshot.nodes, scope.stateful_set, gates_lifted=True)
+    return changes_to(pod, policy, scope.config, facts).annotated_pod()
+
+
+def _name_after(victim: Pod) -> str:
+    return victim.name if keeps_name(victim) else f"replacement-of-{victim.name}"
+
+
+def _from_template(victim: Pod, template: Pod, policy: Policy | None, scope: Scope) -> Pod:
+    if template.gates:
+        raise CannotPredict(f"the replacement would wait behind the scheduling gate {template.gates[0]}")
+    if not set(template.volumes.claims) <= set(victim.volumes.claims) and not keeps_name(victim):
+        raise CannotPredict(f"the template has other volumes than pod {victim.name}")
+    new = replace(template, controller=victim.controller)
+    if policy and scope.policy_of(replace(new, namespace=victim.namespace)) is not policy:
+        raise CannotPredict(f"policy {policy.name} chooses pod {victim.name} but not its template")
+    labels = victim.labels if template.labels is victim.labels else {**victim.labels, **template.labels}
+    spec = _merged(template.spec.resolved(labels), authored(victim).resolved(victim.labels))
+    claims = template.device_claims or _fresh(victim.device_claims)
+    return replace(victim, labels=labels, annotations=template.annotations, spec=spec, device_claims=claims)
+
+
+def _like(victim: Pod) -> Pod:
+    """An operator has no template that we can read, so assume that it creates the same pod again."""
+    annotations = {key: value for key, value in victim.annotations.items() if key != names.APPLIED}
+    spec = authored(victim).resolved(victim.labels)
+    return replace(victim, annotations=annotations, spec=spec, device_claims=_fresh(victim.device_claims))
+
+
+def _merged(template: Spec, old: Spec) -> Spec:
+    """Other webhooks may add again what they added before. Assume their restrictions, but no permissions."""
+    if template == old:
+        return template
+    requests = {
+        name: max(template.requests.get(name, 0), old.requests.get(name, 0))
+        for name in (*template.requests, *old.requests)
+    }
+    # The API server itself adds tolerations for a RuntimeClass and for extended resources.
+    explained = (each for each in old.tolerations if template.runtime_class or each.key in requests)
+    return replace(
+        template,
+        requests=requests,
+        held=requests,
+        node_selector=Selector(_union(template.node_selector.requirements, old.node_selector.requirements)),
+        node_terms=old.node_terms if template.node_terms is None else template.node_terms,
+        node_preferences=template.node_preferences or old.node_preferences,
+        tolerations=(*template.tolerations, *explained),
+        constraints=_union(template.constraints, old.constraints),
+        affinity=_required_first(_union(template.affinity, old.affinity)),
+        anti_affinity=_required_first(_union(template.anti_affinity, old.anti_affinity)),
+        host_ports=_union(template.host_ports, old.host_ports),
+        priority=old.priority,
+        preempts=old.preempts,
+        node_features=_union(template.node_features, old.node_features),
+    )
+
+
+def _fresh(claims: tuple[DeviceClaim, ...]) -> tuple[DeviceClaim, ...]:
+    return tuple(each.for_new_pod() for each in claims)
+
+
+def _union(first: tuple[_T, ...], second: tuple[_T, ...]) -> tuple[_T, ...]:
+    return first + tuple(each for each in second if each not in first) if second else first
+
+
+def _required_first(terms: tuple[AffinityTerm, ...]) -> tuple[AffinityTerm, ...]:
+    return tuple(sorted(terms, key=lambda term: not term.required)) if terms else ()

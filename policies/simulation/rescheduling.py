@@ -1,0 +1,158 @@
+"""What becomes of the scheduler's queue after a loss, and which of its figures are sure.
+
+Each step takes only the batches that the one before left in doubt:
+
+1. `in_doubt` proves from the cluster as it is that most batches fit, and changes nothing.
+2. `reschedule` places each other batch by itself, and asks whether other pods could change its count.
+3. If they could for any batch, it places the whole queue together, to give those a figure.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from podspread.policies import names
+from podspread.policies.errors import CannotPredict
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.scheduler.filters.resources import Resources
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation import own_rules, placing, preemption, stuck
+from podspread.policies.simulation.capacity import Room
+from podspread.policies.simulation.competitors import ANY_PRIORITY, Competitors
+from podspread.policies.simulation.queued_pods import Batch, QueuedPod, may_land_on_lost_nodes
+
+Progress = Callable[[float], None]  # The share that is done.
+_Shares = list[tuple[NodeSet, int]]  # So many pods need a place among these nodes.
+
+
+class Scheduler:
+    """Create it while the snapshot shows no loss."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._nodes, self._room = snapshot, snapshot.nodes, Room(snapshot)
+        self._lowest_priority = min((pod.spec.priority for pod in snapshot.pods), default=0)
+
+    def in_doubt(self, queue: list[Batch], lost: NodeSet) -> list[Batch]:
+        """Counts as placed the batches that surely fit, and returns the others."""
+        # A pod can take at most one node from another, unless its anti-affinity has a wider key.
+        enough = len(lost) + sum(len(each.replicas) for each in queue)
+        repelled = {it for each in queue for it, key in each.queued.related.repels if key != names.HOSTNAME}
+        doubtful, everyone = [], None
+        for batch in queue:
+            fits = None if batch.queued.workload in repelled else batch.queued.fits
+            if fits and len(fits) < enough:
+                everyone = everyone or self._competitors({each: len(each.replicas) for each in queue})
+                fits = fits if self._has_ample_room(batch, fits - lost, everyone) else None
+            if fits:
+                batch.placed = len(batch.replicas)
+            else:
+                doubtful.append(batch)
+        return doubtful
+
+    def reschedule(
+        self, queue: list[Batch], doubtful: list[Batch], lost: NodeSet, progress: Progress
+    ) -> None:
+        """Fills in the doubtful batches. The snapshot must show the loss."""
+        everyone = self._competitors({each: len(each.replicas) for each in queue})
+        shares: dict[Batch, _Shares] = {}
+        for number, batch in enumerate(doubtful):
+            progress(number / len(doubtful) / 2)
+            with batch.predicting():
+                shares[batch] = self._try_alone(batch, everyone, lost)
+        rest = self._competitors({it: len(it.replicas) if it.contended else it.placed for it in queue})
+        for batch in filter(shares.get, doubtful):
+            with batch.predicting():
+                self._check_room(batch, shares[batch], rest, lost)
+        _mark_bystanders_of_preemption(queue)
+        if self._snapshot.has_plugins or any(each.competes for each in doubtful):
+            self._place_together(queue, lost, lambda share: progress((1 + share) / 2))
+
+    def _competitors(self, counts: dict[Batch, int]) -> Competitors:
+        return Competitors(counts, self._room, self._snapshot)
+
+    def _has_ample_room(self, batch: Batch, nodes: NodeSet, competitors: Competitors) -> bool:
+        among = self._with_room_for(batch)
+        return bool(nodes) and competitors.leave_room(batch, nodes, len(batch.replicas), among=among)
+
+    def _with_room_for(self, batch: Batch) -> NodeSet:
+        return self._snapshot.filter(Resources).narrow(batch.queued.pod, batch.queued.usable)
+
+    def _try_alone(self, batch: Batch, everyone: Competitors, lost: NodeSet) -> _Shares:
+        """Returns which nodes its pods need. Raises CannotPredict."""
+        queued, snapshot, left = batch.queued, self._snapshot, self._nodes - lost
+        if queued.unpredictable:
+            raise CannotPredict(queued.unpredictable)
+        with snapshot.fork():
+            placements = placing.place_alone(batch, left, snapshot)
+            self._record(batch, len(placements), lost)
+            if batch.waits_on_other_pods:
+                self._reconsider_left_over(batch, everyone, left)
+        if may_land_on_lost_nodes(queued.pod) and queued.usable & lost & snapshot.nodes:
+            batch.contended = True
+        if not placements:
+            return []
+        keys = own_rules.keys_between_siblings(batch, lost, snapshot)
+        has_company = len(batch.replicas) > 1 or everyone.may_help(batch)
+        if len(keys) > 1 or (has_company and own_rules.starts_its_group(queued.pod, snapshot)):
+            batch.contended = True
+        return list(placing.shares_by_domain(placements, min(keys, default=None)))
+
+    def _reconsider_left_over(self, batch: Batch, everyone: Competitors, left: NodeSet) -> None:
+        """The three ways in which pods that are left over may get a node after all."""
+        pod, snapshot = batch.queued.pod, self._snapshot
+        if self._outranks_some(batch.queued):
+            nodes = preemption.candidates(pod, left, snapshot)
+            batch.preempts_on = nodes if preemption.Preemptor(snapshot).node_for(pod, nodes) else None
+        batch.competes = bool(batch.preempts_on) or everyone.may_help(batch)
+        batch.contended = batch.competes or own_rules.fits_between_evictions(batch, left, snapshot)
+
+    def _record(self, batch: Batch, placed: int, lost: NodeSet) -> None:
+        """Raises CannotPredict."""
+        batch.placed, batch.stuck = placed, None
+        if left_over := len(batch.replicas) - placed:
+            left = self._nodes - lost
+            batch.stuck = stuck.why_pending(batch.queued.pod, left_over, left, lost, self._snapshot)
+
+    def _check_room(self, batch: Batch, shares: _Shares, competitors: Competitors, lost: NodeSet) -> None:
+        pod, among = batch.queued.pod, self._with_room_for(batch)
+
+        def is_sure(priority: int) -> bool:
+            test = partial(competitors.leave_room, batch, priority=priority, seen_to_fit=True)
+            return all(test(*share, among=among | share[0]) or test(*share) for share in shares)
+
+        closed = competitors.may_close_domains(batch)
+        if not closed and is_sure(ANY_PRIORITY):
+            return
+        if self._outranks_some(batch.queued):
+            batch.preempts_on = preemption.candidates(pod, self._nodes - lost, self._snapshot)
+        batch.competes = True
+        batch.contended |= closed or not (batch.preempts_on and is_sure(pod.spec.priority))
+
+    def _outranks_some(self, queued: QueuedPod) -> bool:
+        return queued.pod.spec.preempts and queued.pod.spec.priority > self._lowest_priority
+
+    def _place_together(self, queue: list[Batch], lost: NodeSet, progress: Progress) -> None:
+        snapshot, left = self._snapshot, self._nodes - lost
+        pods = placing.in_queue_order(each for each in queue if not each.is_unpredictable)
+        if snapshot.has_plugins:
+            # What a plugin's pods compete for is unknown, so try the opposite order too.
+            with snapshot.fork():
+                backwards = placing.place_together(pods[::-1], left, snapshot, lambda share: None)
+            for batch in queue:
+                batch.contended |= backwards[batch] != batch.placed
+        with snapshot.fork():
+            placed = placing.place_together(pods, left, snapshot, progress)
+            for batch in queue:
+                batch.contended |= placed[batch] != batch.placed
+                if batch.contended and not batch.is_unpredictable:
+                    with batch.predicting():
+                        self._record(batch, placed[batch], lost)
+
+
+def _mark_bystanders_of_preemption(queue: list[Batch]) -> None:
+    """Victims may be in the queue, their own replacements join it, and they may free spare room."""
+    if priorities := [each.queued.pod.spec.priority for each in queue if each.preempts_on]:
+        highest = max(priorities)
+        for batch in queue:
+            spec, related = batch.queued.pod.spec, batch.queued.related
+            may_lose = spec.priority < highest or not spec.preempts or bool(related.needs)
+            batch.contended |= (batch.placed > 0 and may_lose) or batch.waits_on_other_pods

@@ -1,0 +1,26 @@
+"""From a pod's controller to the owner that users know, such as its Deployment, and back."""
+
+from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model.objects import REPLICA_SET, REPLICATION_CONTROLLER
+from podspread.policies.scheduler.snapshot import Snapshot
+
+
+def top_owner(controller: OwnerRef, snapshot: Snapshot) -> OwnerRef:
+    """The owner of a ReplicaSet or ReplicationController. Any other controller is its own top owner."""
+    if controller.kind in (REPLICA_SET, REPLICATION_CONTROLLER):
+        owner = snapshot.owner(controller)
+        if owner and owner.controller:
+            return owner.controller
+    return controller
+
+
+def controllers_under(top: OwnerRef, snapshot: Snapshot) -> list[OwnerRef]:
+    return [top, *(each.ref for each in snapshot.owned_by(top) if top_owner(each.ref, snapshot) == top)]
+
+
+def available_since(pod: Pod, snapshot: Snapshot) -> float | None:
+    """When the pod became available, or will after its owner's `minReadySeconds`. None if it is not Ready."""
+    if pod.ready_since is None:
+        return None
+    owner = snapshot.owner(pod.controller) if pod.controller else None
+    return pod.ready_since + (owner.min_ready if owner else 0)

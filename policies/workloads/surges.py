@@ -1,0 +1,31 @@
+"""A surged pod and its replacement are one replica."""
+
+from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model.annotations.leaving import as_put_back, leaving_of, likely_replacement
+from podspread.policies.model.objects import DEPLOYMENT
+from podspread.policies.scheduler.snapshot import Snapshot
+
+
+def surged_pods(top: OwnerRef, snapshot: Snapshot) -> list[Pod]:
+    """The owner's pods that are out of their ReplicaSet, terminating ones too."""
+    return (
+        [pod for pod in snapshot.pods.controlled_by(top) if leaving_of(pod)] if top.kind == DEPLOYMENT else []
+    )
+
+
+def counting_surges_once(pods: list[Pod], snapshot: Snapshot) -> list[Pod]:
+    """A surged pod counts in place of its replacement until that is Ready, and not at all afterwards."""
+    for pod in [pod for pod in pods if pod.annotations and pod.controller]:
+        if not (leaving := leaving_of(pod)):
+            continue
+        pods.remove(pod)
+        old = as_put_back(pod, leaving)
+        if pod.terminating or not (old.controller and (owner := snapshot.owner(old.controller))):
+            continue
+        siblings = [each for each in pods if each.controller == old.controller and not each.terminating]
+        new = likely_replacement(pod, leaving, siblings, owner.replicas)
+        if new and new.ready_since is None:
+            pods[pods.index(new)] = old
+        elif not new and len(siblings) < owner.replicas:
+            pods.append(old)
+    return pods

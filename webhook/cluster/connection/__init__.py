@@ -1,0 +1,1 @@
+"""Reaching the API server as kubectl would: credentials, TLS, proxies and timeouts."""

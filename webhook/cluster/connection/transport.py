@@ -1,0 +1,193 @@
+"""HTTP to the API server: a timeout on every call, and every failure a ClusterError."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from podspread.webhook.cluster.connection.throttle import Throttle
+from podspread.webhook.cluster.errors import ApiError, ClusterError, StreamCut
+
+if TYPE_CHECKING:
+    from podspread.webhook.cluster.connection.credentials import Credentials
+
+JSON = "application/json"
+_CONNECT_TIMEOUT = 5.0
+_LONGEST_RETRY_AFTER = 300  # The API server asks for about 30 s at most. A proxy may ask for days.
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')
+
+
+class Request(msgspec.Struct, frozen=True):
+    method: str
+    path: str
+    query: Mapping[str, str | int] = {}  # Empty values are left out.
+    body: bytes | None = None
+    content_type: str = JSON
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+
+class Reply(msgspec.Struct, frozen=True):
+    body: bytes
+    warnings: tuple[str, ...]
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+
+
+class _Details(msgspec.Struct, rename="camel"):
+    retry_after_seconds: int = 0
+    causes: list[_Cause] = []
+
+
+class _Continuation(msgspec.Struct):
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Status(msgspec.Struct):
+    code: int = 500
+    reason: str = ""
+    message: str = ""
+    details: _Details = msgspec.field(default_factory=_Details)
+    metadata: _Continuation = msgspec.field(default_factory=_Continuation)
+
+
+class Stream:
+    """A response that is read line by line, as it arrives."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse, *, route: str) -> None:
+        self._response = response
+        self._route = route
+
+    def lines(self) -> Iterator[bytes]:
+        rest = b""
+        try:
+            with _reaching(self._route):
+                try:
+                    for piece in self._response.stream():
+                        *lines, rest = (rest + piece).split(b"\n")
+                        yield from filter(None, lines)
+                except urllib3.exceptions.ProtocolError as error:
+                    raise StreamCut(f"the connection to {self._route} broke: {_root_cause(error)}") from error
+        finally:
+            self._response.close()
+            self._response.release_conn()
+
+    def interrupt(self) -> None:
+        """End `lines` from another thread."""
+        with suppress(OSError, ValueError, RuntimeError):
+            self._response.shutdown()
+
+
+class Transport:
+    """Sends each request once. The caller may try again, though not before Retry-After has passed."""
+
+    def __init__(self, credentials: "Credentials") -> None:
+        self._credentials = credentials
+        self._throttle = Throttle()
+
+    def send(self, request: Request, *, timeout: float) -> Reply:
+        response = self._open(request, timeout)
+        return Reply(self._read(response), _warnings(response))
+
+    def stream(self, request: Request, *, timeout: float) -> Stream:
+        """`timeout` is the longest silence."""
+        return Stream(self._open(request, timeout), route=self._credentials.route)
+
+    def _open(self, request: Request, timeout: float) -> urllib3.BaseHTTPResponse:
+        self._throttle.check(str(request))
+        response = self._attempt(request, timeout)
+        if response.status == 401:  # Nothing was done, so even a write is safe to repeat.
+            self._read(response)
+            self._credentials.reload()
+            response = self._attempt(request, timeout)
+        if response.status >= 300:
+            make_error = partial(refusal, request, self._read(response), response)
+            self._throttle.remember(str(request), make_error)
+            raise make_error()
+        return response
+
+    def _attempt(self, request: Request, timeout: float) -> urllib3.BaseHTTPResponse:
+        credentials = self._credentials
+        query = urlencode({key: value for key, value in request.query.items() if value})
+        headers = urllib3.HTTPHeaderDict(credentials.headers())
+        headers.update({"Accept": JSON, "Content-Type": request.content_type, "User-Agent": "podspread"})
+        with _reaching(credentials.route), self._reloading_after_tls_error():
+            return credentials.pool.urlopen(
+                request.method,
+                credentials.host + request.path + (query and f"?{query}"),
+                body=request.body,
+                headers=headers,
+                timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+
+    @contextmanager
+    def _reloading_after_tls_error(self) -> Iterator[None]:
+        """The cluster's CA may have been rotated. The next request then uses the new file."""
+        try:
+            yield
+        except urllib3.exceptions.SSLError:
+            self._credentials.reload()
+            raise
+
+    def _read(self, response: urllib3.BaseHTTPResponse) -> bytes:
+        with _reaching(self._credentials.route):
+            return response.read()
+
+
+def refusal(request: Request, body: bytes, response: urllib3.BaseHTTPResponse | None = None) -> ApiError:
+    """The error that a Status describes: the body of `response`, or else an event of a watch.
+
+    A proxy in between may answer with any text instead.
+    """
+    try:
+        said = msgspec.json.decode(body, type=_Status)
+    except ValueError:
+        said = _Status(message=" ".join(body[:200].decode(errors="replace").split()))
+    wait = max(said.details.retry_after_seconds, _retry_after(response) if response else 0)
+    return ApiError(
+        str(request),
+        status=response.status if response else said.code,
+        reason=said.reason,
+        message=said.message,
+        causes=tuple(cause.reason for cause in said.details.causes),
+        warnings=_warnings(response) if response else (),
+        continue_token=said.metadata.token,
+        retry_after=min(wait, _LONGEST_RETRY_AFTER),
+    )
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
+    try:
+        return urllib3.Retry().get_retry_after(response) or 0
+    except (urllib3.exceptions.InvalidHeader, ValueError, OverflowError):
+        return 0
+
+
+def _warnings(response: urllib3.BaseHTTPResponse) -> tuple[str, ...]:
+    quoted = _WARNING.findall(response.headers.get("Warning", ""))
+    return tuple(re.sub(r"\\(.)", r"\1", text) for text in quoted)
+
+
+@contextmanager
+def _reaching(route: str) -> Iterator[None]:
+    try:
+        yield
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        raise ClusterError(f"cannot reach the API server at {route}: {_root_cause(error)}") from error
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__:
+        error = cause
+    return str(error) or type(error).__name__

@@ -1,0 +1,1 @@
+"""The changes that podspread makes to pods: patches, evictions and surges."""

@@ -1,0 +1,135 @@
+"""Takes a pod out of its ReplicaSet, and puts it back. Putting back needs only the pod's own annotation."""
+
+from typing import Any
+
+from podspread.policies import kinds, names
+from podspread.policies.errors import CannotPredict
+from podspread.policies.kinds import Kind
+from podspread.policies.model import Owner, OwnerRef, Pod
+from podspread.policies.model.annotations.applied import is_pinned, steering_move
+from podspread.policies.model.annotations.leaving import (
+    Leaving,
+    as_put_back,
+    leaving_for,
+    leaving_of,
+    likely_replacement,
+)
+from podspread.policies.model.decoding.decode import decode, read_template
+from podspread.policies.model.objects import REPLICA_SET
+from podspread.policies.planner.upkeep.deletion_costs import has_foreign_cost
+from podspread.webhook.cluster.api import Api, read_as
+from podspread.webhook.cluster.pods.eviction import evict
+from podspread.webhook.cluster.pods.patching import FreshPod, list_pods
+
+_LOWEST_COST = -(1 << 31)
+
+
+def detach(api: Api, fresh: FreshPod, deployment: Owner, move: str, *, dry_run: bool = False) -> None:
+    """ApiError 409 if the pod has changed."""
+    leaving = leaving_for(fresh.pod, move)
+    _set_controller(api, fresh, kinds.DEPLOYMENT, deployment, leaving.label, leaving.dumps(), dry_run=dry_run)
+
+
+def surge_move_of(pod: Pod) -> str | None:
+    """The move for which the pod is out of its ReplicaSet, or is pinned and has no node."""
+    if pod.terminating or not pod.annotations:
+        return None
+    if leaving := leaving_of(pod):
+        return leaving.move
+    return steering_move(pod) if not pod.node and is_pinned(pod) and replica_set_of(pod) else None
+
+
+def replica_set_of(pod: Pod) -> OwnerRef | None:
+    """The ReplicaSet that the pod is in, or was taken out of."""
+    controller = as_put_back(pod, leaving).controller if (leaving := leaving_of(pod)) else pod.controller
+    return controller if controller and controller.kind == REPLICA_SET else None
+
+
+def can_undo(pod: Pod, replica_set: Owner | None) -> bool:
+    """Whether `undo` would change a pod that has a `surge_move_of`. Anyone can write our annotations."""
+    if leaving := leaving_of(pod):
+        # A pod that has lost its Deployment and its ReplicaSet was orphaned on purpose, or was never ours.
+        return bool(pod.controller) or _takes_back(replica_set, pod, leaving)
+    if not (replica_set and replica_set.template):
+        return False
+    try:
+        # If the annotation comes from the template, each pod that we removed would come back with it.
+        return not is_pinned(read_template(replica_set.template))
+    except CannotPredict:
+        return False
+
+
+def undo(api: Api, fresh: FreshPod) -> str | None:
+    """Puts a surged pod back, or removes a pinned pod that has no node. Returns what was done."""
+    pod = fresh.pod
+    if not (surge_move_of(pod) and can_undo(pod, owner := _read_replica_set(api, pod))):
+        return None
+    if (leaving := leaving_of(pod)) and owner and _takes_back(owner, pod, leaving):
+        _make_replacement_go_first(api, owner, pod, leaving)
+        _set_controller(api, fresh, kinds.REPLICA_SET, owner, leaving.hash, None)
+        return f"put back into ReplicaSet {leaving.replica_set}"
+    evict(api, pod.namespace, pod.name, uid=pod.uid, resource_version=fresh.resource_version)
+    return (
+        "evicted, as its ReplicaSet is gone"
+        if leaving
+        else "removed, as the node that it was pinned for did not come"
+    )
+
+
+def _read_replica_set(api: Api, pod: Pod) -> Owner | None:
+    ref = replica_set_of(pod)
+    json = api.get(kinds.REPLICA_SET, ref.name, namespace=ref.namespace) if ref else None
+    owner = decode(kinds.REPLICA_SET, json) if json else None
+    return owner if isinstance(owner, Owner) else None
+
+
+def _takes_back(owner: Owner | None, pod: Pod, leaving: Leaving) -> bool:
+    return bool(owner and not owner.terminating and owner.selector.matches(as_put_back(pod, leaving).labels))
+
+
+def _make_replacement_go_first(api: Api, owner: Owner, old: Pod, leaving: Leaving) -> None:
+    """The ReplicaSet is about to have a pod too many. Without a deletion cost, it might delete a sibling."""
+    listed = list_pods(api, namespace=owner.ref.namespace, labels=str(owner.selector))
+    pods = [each.pod for each in listed if each.pod.controller == owner.ref and not each.pod.terminating]
+    if len(pods) < owner.replicas or not (new := likely_replacement(old, leaving, pods, owner.replicas)):
+        return
+    if has_foreign_cost(new) and steering_move(new) != leaving.move:
+        return  # It may be a sibling, whose own cost we must not overwrite.
+    cost = {
+        names.DELETION_COST: str(_LOWEST_COST),
+        names.OWN_DELETION_COST: f"{names.OWN_DELETION_COST_PREFIX}{_LOWEST_COST}",
+    }
+    api.patch(kinds.POD, new.name, {"metadata": {"annotations": cost}}, namespace=new.namespace)
+
+
+def _set_controller(
+    api: Api,
+    fresh: FreshPod,
+    kind: Kind,
+    owner: Owner,
+    label: str,
+    annotation: str | None,
+    *,
+    dry_run: bool = False,
+) -> None:
+    """Changes the hash and the controller in one patch, so that the pod is never without an owner."""
+    metadata = read_as(dict[str, Any], fresh.json)["metadata"]
+    references = metadata.get("ownerReferences", [])
+    if not (before := next((each for each in references if each.get("controller")), None)):
+        references.append(before := {"controller": True})
+    controller = before | {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "name": owner.ref.name,
+        "uid": owner.uid,
+    }
+    annotations = {key: text for key, text in metadata.get("annotations", {}).items() if key != names.LEAVING}
+    changed = {
+        "resourceVersion": fresh.resource_version,  # A precondition, not a change.
+        "labels": metadata["labels"] | {names.TEMPLATE_HASH: label},
+        "annotations": annotations | ({names.LEAVING: annotation} if annotation else {}),
+        "ownerReferences": [controller if each is before else each for each in references],
+    }
+    patch = [{"op": "test", "path": "/metadata/uid", "value": fresh.pod.uid}]
+    patch += [{"op": "add", "path": f"/metadata/{field}", "value": value} for field, value in changed.items()]
+    api.patch(kinds.POD, fresh.pod.name, patch, namespace=fresh.pod.namespace, dry_run=dry_run)
