@@ -101,7 +101,8 @@ class Scheduler:
         pod, snapshot = batch.queued.pod, self._snapshot
         if self._outranks_some(batch.queued):
             nodes = preemption.candidates(pod, left, snapshot)
-            batch.preempts_on = nodes if preemption.Preemptor(snapshot).node_for(pod, nodes) else None
+            found = preemption.Preemptor(snapshot).node_for(pod, nodes, below=pod.spec.priority)
+            batch.preempts_on = nodes if found else None
         batch.competes = bool(batch.preempts_on) or everyone.may_help(batch)
         batch.contended = batch.competes or own_rules.fits_between_evictions(batch, left, snapshot)
 

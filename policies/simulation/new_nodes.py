@@ -1,0 +1,63 @@
+"""Nodes that an autoscaler is yet to add. Each is taken to be like one that exists."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+
+from msgspec.structs import replace
+
+from podspread.policies import names
+from podspread.policies.model import Node, Pod
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.selectors import Requirement
+from podspread.policies.model.spec import CORDON
+from podspread.policies.scheduler.filters.resources import needs_of
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.preemption import fits_without
+
+_SAMPLE = 20  # A new node is taken to resemble one of this many nodes of its kind.
+
+
+def new_node_name(number: int) -> str:
+    """No real node can have such a name."""
+    return f"(new node {number})"
+
+
+def node_like(model: Node, name: str, *, meeting: Iterable[Requirement] = ()) -> Node:
+    """An empty, Ready and schedulable copy of a node, with its labels changed to meet these `In` rules."""
+    changed = {it.key: it.values[0] for it in meeting if model.labels.get(it.key) not in it.values}
+    return replace(
+        model,
+        name=name,
+        labels={**model.labels, **changed, names.HOSTNAME: name},
+        taints=tuple(each for each in model.taints if each != CORDON),
+        cordoned=False,
+        cordoned_at=0,
+        terminating=False,
+        ready=True,
+        ready_changed=0,
+    )
+
+
+def made_for(pod: Pod, node: Node) -> Node:
+    """The node as an autoscaler adds it for one pod. Its size is unknown, so it has room for no other."""
+    tolerated = (taint for taint in node.taints if any(it.tolerates(taint) for it in pod.spec.tolerations))
+    return replace(node, taints=tuple(tolerated), allocatable=needs_of(pod))
+
+
+def fits_a_new_node(pod: Pod, like: NodeSet, snapshot: Snapshot) -> bool:
+    """Whether the pod would fit on an empty node like one of these. Raises CannotPredict."""
+    if not like:  # There is no node to try, so rule out what could tie the pod to the existing ones.
+        return not (pod.volumes.claims or pod.spec.affinity or pod.device_claims)
+    return any(fits_without(snapshot.pods.on(it.name), pod, it, snapshot) for it in islice(like, _SAMPLE))
+
+
+@contextmanager
+def with_nodes(nodes: Iterable[Node], snapshot: Snapshot) -> Iterator[None]:
+    """A fork in which the cluster has these nodes too. Enter it outside any other fork."""
+    with ExitStack() as stack:
+        for node in nodes:
+            snapshot.put(node)
+            stack.callback(snapshot.drop, node)
+        with snapshot.fork():
+            yield
