@@ -12,7 +12,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export PIP_COMPILE := false
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quick test test-extended demo bench lint lock
+.PHONY: quick test demo bench lint lock
 
 # Every test that needs no cluster.
 quick: .venv/ready
@@ -20,10 +20,7 @@ quick: .venv/ready
 
 # Each worker runs a control plane of its own, and often waits for it.
 test: .venv/ready
-	$(PYTEST) --numprocesses $(WORKERS) -m "not extended" $(ARGS)
-
-test-extended: .venv/ready
-	$(PYTEST) --numprocesses $(WORKERS) -m extended tests/e2e $(ARGS)
+	$(PYTEST) --numprocesses $(WORKERS) $(ARGS)
 
 demo: .venv/ready
 	@$(BIN)/python -m tests.demo

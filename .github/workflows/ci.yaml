@@ -23,5 +23,3 @@ jobs:
       - name: Allow user namespaces, in which one test mounts a pod's ServiceAccount files
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
-      - if: github.event_name != 'pull_request'
-        run: make test-extended

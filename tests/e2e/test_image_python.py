@@ -4,12 +4,8 @@ import os
 import re
 import subprocess
 
-import pytest
-
 from tests.sandbox.release import IMAGE_PYTHON, ROOT
 from tests.sandbox.tools import python_with
-
-pytestmark = pytest.mark.extended
 
 
 def test_the_connection_tests_pass_on_the_python_of_the_image(tmp_path):

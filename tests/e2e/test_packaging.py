@@ -100,7 +100,6 @@ def reinstall(source, venv: Path) -> None:
     pip(*target, "install", source, cwd=venv)
 
 
-@pytest.mark.extended
 def test_an_install_from_git_is_as_complete(repository, venv):
     reinstall(f"git+{repository.as_uri()}", venv)
 

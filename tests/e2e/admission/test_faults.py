@@ -123,7 +123,6 @@ def test_a_pod_is_gated_only_while_a_reconciler_holds_the_lease(cluster, release
     wait_for(lambda: not is_gated())
 
 
-@pytest.mark.extended
 def test_a_connection_that_was_idle_for_89_seconds_still_works(answer_after_idling):
     assert patched(replica(), json.loads(answer_after_idling.result())) != replica()
 

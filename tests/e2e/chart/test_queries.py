@@ -16,8 +16,6 @@ from tests.sandbox.processes import Process
 from tests.sandbox.tools import tool
 from tests.sandbox.waiting import wait_for
 
-pytestmark = pytest.mark.extended
-
 VARIABLES = {"$namespace": ".*", "$__rate_interval": "5m"}
 SERIES = re.compile(r"podspread_\w+")
 

@@ -1,7 +1,5 @@
 """`helm uninstall`, with the real hook."""
 
-import pytest
-
 from podspread.policies import names
 from tests.e2e.chart.workloads import waiting_for_a_partner
 from tests.sandbox import objects
@@ -66,7 +64,6 @@ def test_an_uninstall_leaves_no_object_gate_or_deletion_cost(cluster):
     assert denied_to_the_hook(cluster) == []
 
 
-@pytest.mark.extended
 def test_under_observe_nothing_is_written_to_pods_from_install_to_uninstall(cluster):
     cluster.add_nodes("a1", "b1")
     web = cluster.place(objects.deployment("web", cluster.add_namespace("shop", policy="default")), {"a1": 4})

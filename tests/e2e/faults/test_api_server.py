@@ -3,14 +3,11 @@
 import time
 from contextlib import ExitStack
 
-import pytest
-
 from tests.e2e.faults.scenes import inspect_calls, stalling, watch_of
 from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 
 
-@pytest.mark.extended
 def test_refused_and_expired_watches_stop_moves_until_a_fresh_list(cluster, release, skewed):
     web = skewed("shop")
     inspect_calls(release)

@@ -41,7 +41,6 @@ def notes_eviction(call):
     )
 
 
-@pytest.mark.extended
 def test_a_crash_at_any_step_costs_no_extra_eviction_and_leaves_no_pod_gated(cluster, release, skewed):
     steps = ["starting", "gated", "recorded", "verifying", "lost", "late", "unnoted"]
     at = {step: skewed(step) for step in steps}

@@ -3,12 +3,8 @@
 import json
 import time
 
-import pytest
-
 from tests.e2e.faults.scenes import crash, read_state, write_state
 from tests.sandbox.waiting import wait_for
-
-pytestmark = pytest.mark.extended
 
 AT_ONCE = {"terminationGracePeriodSeconds": 0}  # Or the old pod's grace is added to the time allowed.
 

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.e2e.faults.scenes import Skewed, eviction_in, pause, read_state, stalling
 from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
@@ -55,7 +53,6 @@ def test_posing_as_podspread_or_as_dns_changes_nothing_for_others(cluster, relea
     assert (dns.evictions(), dns.reasons()) == ([], set())
 
 
-@pytest.mark.extended
 def test_a_flood_of_forged_gates_keeps_no_other_namespaces_pod_waiting(cluster, release):
     tenant, shop = cluster.add_namespace("tenant"), cluster.add_namespace("shop")
 
@@ -82,7 +79,6 @@ def operated(name, owner_name):
     return body
 
 
-@pytest.mark.extended
 def test_an_owners_enormous_name_does_not_fill_the_shared_ledger(cluster, release):
     cluster.add_nodes("a1", "b1")
     web = Skewed(cluster, release, "tenant", body=operated("web", "x" * 600_000)).opt_in()

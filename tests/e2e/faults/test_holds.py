@@ -4,14 +4,11 @@ import json
 import math
 import time
 
-import pytest
-
 from tests.e2e.faults.scenes import OUTAGE_HOLD, crash, pause, read_state, write_state
 from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 
 
-@pytest.mark.extended
 def test_nothing_moves_after_a_zone_fails_or_returns_even_across_a_restart(cluster, release, skewed):
     cluster.add_nodes("c1", "c2", taints=[objects.taint("other-pool")])
     web = skewed("shop")

@@ -2,8 +2,6 @@
 
 from contextlib import contextmanager
 
-import pytest
-
 from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 
@@ -46,7 +44,6 @@ def test_pods_are_made_and_none_is_evicted_behind_a_firewall_that_drops_packets(
     web.check_repaired()
 
 
-@pytest.mark.extended
 def test_a_hidden_namespace_is_left_alone_while_others_are_repaired(cluster, release, skewed):
     hidden, seen = skewed("hidden"), skewed("seen")
     assert is_mutated(cluster, "hidden")
@@ -61,7 +58,6 @@ def test_a_hidden_namespace_is_left_alone_while_others_are_repaired(cluster, rel
     hidden.check_repaired()
 
 
-@pytest.mark.extended
 def test_a_replica_whose_watch_is_stalled_holds_nothing_up_once_it_is_unready(cluster, release, skewed):
     web, lagging = skewed("shop"), release.pods("webhook")[0]
 

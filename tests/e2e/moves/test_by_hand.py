@@ -117,7 +117,6 @@ def test_once_as_a_dry_run_needs_only_to_read_and_says_what_it_would_do(stage, s
 
 
 @pytest.mark.parametrize("mode", ["observe", "mutate"])
-@pytest.mark.extended
 def test_short_of_enforce_the_reconciler_tells_what_it_would_do_and_evicts_nothing(
     stage, skewed, values, tmp_path, mode
 ):

@@ -9,8 +9,6 @@ from tests.sandbox.objects import HOSTNAME, ZONE
 from tests.sandbox.waiting import wait_for
 from tests.webhook.cli.running import reasons
 
-pytestmark = pytest.mark.extended
-
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 STACKED, APART = {"a1": 2, "b1": 0}, {"a": 1, "b": 1}
 EMPTY_DIR = [{"name": "data", "emptyDir": {}}]

@@ -50,10 +50,7 @@ RULES = {
     "no rules": [],
     "soft rules": [objects.spread("web", key) for key in (objects.ZONE, objects.HOSTNAME)],
 }
-RUNS = [
-    *(pytest.param(name, "no rules") for name in CASES),
-    *(pytest.param(name, "soft rules", marks=pytest.mark.extended) for name in CASES),
-]
+RUNS = [(name, rules) for rules in RULES for name in CASES]
 
 
 class Run:

@@ -9,8 +9,6 @@ from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, ZONE
 from tests.sandbox.waiting import wait_for
 
-pytestmark = pytest.mark.extended
-
 STACKED, APART = {"a1": 2, "b1": 0}, {"a": 1, "b": 1}
 EXTRA_SKEW = "podspread.dev/extra-skew"
 

@@ -8,8 +8,6 @@ from tests.sandbox.kubelet import READY_AFTER
 from tests.sandbox.objects import ZONE
 from tests.sandbox.waiting import wait_for
 
-pytestmark = pytest.mark.extended
-
 NEW_REVISION = {"spec": {"template": {"metadata": {"annotations": {"revision": "2"}}}}}
 
 

@@ -42,12 +42,11 @@ def priority_class(scene, value) -> str:
     return name
 
 
-SAMPLE = ("one move serves both keys", "a budget allows none")
+# Where no pod has anywhere to go, the method makes no difference, and test_rebalancing.py has the case.
+MOVABLE = [name for name, case in CASES.items() if case.evictions or case.max_unavailable == 0]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in SAMPLE else pytest.mark.extended) for name in CASES]
-)
+@pytest.mark.parametrize("name", MOVABLE)
 def test_each_way_of_being_skewed_is_repaired_by_as_few_evictions_with_no_replica_down(scene, name):
     case = CASES[name]
     if case.max_unavailable == 0:
@@ -60,7 +59,7 @@ def test_each_way_of_being_skewed_is_repaired_by_as_few_evictions_with_no_replic
     scene.rests(run.web, *case.reasons)
     assert sorted(scene.by_zone(run.web).values(), reverse=True) == case.zones
     assert len(scene.evictions()) == case.evictions
-    assert (run.availability.minimum, run.availability.maximum) == (replicas, replicas + bool(case.evictions))
+    assert (run.availability.minimum, run.availability.maximum) == (replicas, replicas + 1)
     if case.on_each_node:
         assert scene.by_node(run.web) == dict.fromkeys(case.start, case.on_each_node)
 

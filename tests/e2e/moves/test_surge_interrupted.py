@@ -38,7 +38,6 @@ def surges(cluster, release):
     return Surges(Stage(cluster, release))
 
 
-@pytest.mark.extended
 def test_a_lost_ledger_leaves_no_pod_outside_or_pinned(cluster, release, surges):
     release.leader().freeze()
     pause(cluster, release.namespace)  # Or new moves would start at once.

@@ -14,8 +14,6 @@ from tests.sandbox.informer import Informer
 from tests.sandbox.relay import Service
 from tests.sandbox.waiting import wait_for
 
-pytestmark = pytest.mark.extended
-
 NODES = "/api/v1/nodes"
 
 

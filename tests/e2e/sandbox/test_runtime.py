@@ -2,11 +2,7 @@
 
 import signal
 
-import pytest
-
 from tests.sandbox.waiting import wait_for
-
-pytestmark = pytest.mark.extended
 
 VALUES = {"reconciler": {"enabled": False}, "webhook": {"drainSeconds": 1}}
 

@@ -70,7 +70,6 @@ def test_a_claim_still_to_be_made_from_its_template_gets_the_nodes_that_the_clai
     assert next(disagreements(records, ask=with_templates), None) is None
 
 
-@pytest.mark.extended
 def test_the_oldest_supported_scheduler_agrees_too():
     records = record([World(29, modern=False)], pods_each=250, version="1.29")
 
