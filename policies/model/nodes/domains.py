@@ -4,6 +4,7 @@ from podspread.policies.model import Node
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.names import ZONE
 
+NO_ZONE = "no zone"  # What a report calls the place of a node without a zone label.
 _VIRTUAL_LABELS = {"type": "virtual-kubelet", "eks.amazonaws.com/compute-type": "fargate"}
 _VIRTUAL_TAINT = "virtual-kubelet.io/provider"
 _AKS_LABEL = "kubernetes.azure.com/cluster"

@@ -10,10 +10,11 @@ import jinja2
 from podspread.policies import names
 from podspread.policies.drills import Drill
 from podspread.policies.drills.report import Failure, Outcome
+from podspread.policies.drills.risk import Exposure, Tally, exposures, takes_dns, worst_by_key
 from podspread.policies.model import OwnerRef
+from podspread.policies.model.nodes.domains import NO_ZONE
 from podspread.webhook.cli.output import drill_summary as summary
-from podspread.webhook.cli.output.drill_summary import Exposure, Tally
-from podspread.webhook.cli.output.terminal import NO_ZONE, counted, key_noun, printable, zone_letters
+from podspread.webhook.cli.output.terminal import counted, key_noun, printable, zone_letters
 
 # A browser takes seconds over every 10,000 table cells.
 _MOST_WORKLOADS = 150  # Under one heading, or in one loss.
@@ -33,7 +34,7 @@ class _Side:
 
     def __init__(self, title: str, drill: Drill) -> None:
         self.title, self.drill = title, drill
-        self.found = summary.exposures(drill.failures)
+        self.found = exposures(drill.failures)
         self.tally = Tally.at_worst(self.found)
         self.dns = summary.dns_verdict(self.found)
         self.exposures = {each.workload.owner: each for each in self.found}
@@ -59,7 +60,7 @@ class _Loss(NamedTuple):
     def outcomes(self) -> list[tuple[OwnerRef, Outcome | None, Outcome | None]]:
         """Worst first. The plan may move a workload off the lost nodes, or onto them."""
         now, after = (
-            {each.workload.owner: each.worst.outcome for each in summary.exposures([side])} for side in self
+            {each.workload.owner: each.worst.outcome for each in exposures([side])} for side in self
         )
         return [(owner, now.get(owner), after.get(owner)) for owner in now | after]
 
@@ -78,7 +79,7 @@ def show_page(now: Drill, after: Drill, warnings: list[str], *, policy: str | No
         groups=_groups(sides[0].found, now),
         losses={
             key: [_Loss(failure, sides[1].failures[key, failure.domain]) for failure, _ in losses]
-            for key, losses in summary.worst_by_key(now).items()
+            for key, losses in worst_by_key(now).items()
         },
     )
     sys.stdout.buffer.write(html.encode())
@@ -102,5 +103,5 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals |= {"summary": summary, "tally": Tally.of, "counted": counted, "key_noun": key_noun}
     environment.globals |= {"MOST_WORKLOADS": _MOST_WORKLOADS, "MOST_LOSSES": _MOST_LOSSES}
-    environment.globals |= {"ZONE": names.ZONE, "NODE": names.HOSTNAME}
+    environment.globals |= {"ZONE": names.ZONE, "NODE": names.HOSTNAME, "takes_dns": takes_dns}
     return environment

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from podspread.policies import names
 from podspread.policies.drills import Drill
 from podspread.policies.drills.report import Failure, Impact, Outcome
+from podspread.policies.drills.risk import Case, Exposure, Risk, Tally, all_find_room, exposures, worst_by_key
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output import layout
-from podspread.webhook.cli.output.drill_summary import Case, Exposure, Risk, Tally, loss_name, name_of
+from podspread.webhook.cli.output.drill_summary import loss_name, name_of
 from podspread.webhook.cli.output.layout import BLANK, Block, Cell, Remark, Row, paragraph, text
 from podspread.webhook.cli.output.terminal import ARROW, counted
 
@@ -20,7 +21,7 @@ def show_table(drill: Drill, warnings: list[str], *, after_plan: bool, detailed:
 
 
 def _blocks(drill: Drill, warnings: list[str], after_plan: bool, detailed: bool) -> Iterator[Block]:
-    found = summary.exposures(drill.failures)
+    found = exposures(drill.failures)
     verdict = ["After the plan's moves:" if after_plan else None]
     if not (found and detailed and len(drill.workloads) == 1):  # The details of one workload say it all.
         verdict += [summary.dns_verdict(found), summary.verdict(found, len(drill.workloads))]
@@ -38,7 +39,7 @@ def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Blo
         titles = ["Workloads hit by losing", "Nodes", "Down", "Lone", "Below PDB", "Degraded", "Stuck"]
         yield BLANK
         yield from layout.columns(titles, _loss_rows(drill, detailed), indent=1)
-        room = " No replacement pod lacks cpu or memory." * summary.all_find_room(drill, found)
+        room = " No replacement pod lacks cpu or memory." * all_find_room(drill, found)
         yield paragraph(summary.node_model(drill), text(room, "green"), indent=1)
     largest_first = sorted(drill.failures, key=lambda each: -each.nodes)
     effects = [Remark(loss_name(it), *each, "") for it in largest_first for each in summary.side_effects(it)]
@@ -51,7 +52,7 @@ def _loss_rows(drill: Drill, detailed: bool) -> Iterator[Row]:
     def row(loss: tuple[Failure, Tally]) -> list[Cell]:
         return [layout.unbroken(loss_name(loss[0])), loss[0].nodes, *loss[1]]
 
-    for key, losses in summary.worst_by_key(drill).items():
+    for key, losses in worst_by_key(drill).items():
         single = [each for each in losses if "," not in each[0].domain]
         if key == names.HOSTNAME and len(single) > 1 and not detailed:
             yield from (row(each) for each in losses if "," in each[0].domain)
@@ -103,7 +104,7 @@ def _details(exposure: Exposure) -> Iterator[Block]:
     if workload.ready < len(workload.replicas):
         about += f", {workload.ready:,} Ready"
     yield paragraph(text(name_of(workload.owner), "bold"), f"  {about}")
-    yield paragraph(text(*exposure.heading), indent=2)
+    yield paragraph(text(*summary.heading(exposure)), indent=2)
     yield from layout.columns(["Loss", "Impact", "Pods", "Stuck"], map(_case_row, cases), indent=2)
     if budgets := sorted({each.outcome.budget for each in cases if each.outcome.budget}):
         yield paragraph(f"It can fall below PodDisruptionBudget {', '.join(budgets)}.", indent=2)

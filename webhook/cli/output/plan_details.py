@@ -3,20 +3,26 @@
 from collections.abc import Iterator
 from typing import Any
 
+from podspread.policies.planner.results.risk import Ranked, Risk
 from podspread.webhook.cli.output.layout import Block, Cell, columns, paragraph, text, unbroken
-from podspread.webhook.cli.output.plan_summary import Workload
 from podspread.webhook.cli.output.terminal import BLOCK, counted, key_noun
 
+COLOURS = {
+    **dict.fromkeys(Risk, "red"),
+    **dict.fromkeys((Risk.SKEWED, Risk.OTHER, Risk.LONE), "yellow"),
+    **dict.fromkeys((Risk.JOB, Risk.ONLY_ZONE), ""),
+    Risk.EVEN: "green",
+}
 _BAR = 12
 
 
-def details(workload: Workload) -> Iterator[Block]:
-    entry, (risk, colour) = workload.entry, workload.risk.value
+def details(workload: Ranked) -> Iterator[Block]:
+    entry = workload.entry
     about = f"{entry['kind']}, {counted(entry['replicas'], 'replica')}, policy {entry['policy']}"
     if pending := workload.placement.pending:
         about += f", {pending:,} Pending"
     yield paragraph(text(workload.name, "bold"), f"  {about}")
-    yield paragraph(text(risk, colour), indent=2)
+    yield paragraph(text(workload.risk.value, COLOURS[workload.risk]), indent=2)
     placed = max((sum(each["now"].values()) for each in entry["spread"]), default=0)
     if rows := [row for spread in workload.outcome["spread"] for row in _spread_rows(spread, placed)]:
         yield from columns(["Domain", "Now", "If resumed" if workload.paused else "Planned"], rows, indent=2)

@@ -7,12 +7,13 @@ from itertools import groupby
 from typing import Any
 
 from podspread.policies import names
+from podspread.policies.model.nodes.domains import NO_ZONE
 from podspread.policies.planner.results.report import Placement
+from podspread.policies.planner.results.risk import Counts, Ranked, Risk, worst_first
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.layout import BLANK, Block, Cell, Remark, Row, change, paragraph, text
-from podspread.webhook.cli.output.plan_details import details
-from podspread.webhook.cli.output.plan_summary import Counts, Risk, Workload, worst_first
-from podspread.webhook.cli.output.terminal import ARROW, NO_ZONE, counted, zone_letters
+from podspread.webhook.cli.output.plan_details import COLOURS, details
+from podspread.webhook.cli.output.terminal import ARROW, counted, zone_letters
 
 _MOST_ZONES = 12
 _MOST_ZONES_IN_A_CELL = 5
@@ -44,7 +45,7 @@ def show_table(
 
 
 def _blocks(
-    workloads: list[Workload], warnings: list[str], zones: list[str], summary: bool, everything: bool
+    workloads: list[Ranked], warnings: list[str], zones: list[str], summary: bool, everything: bool
 ) -> Iterator[Block]:
     if zones and any(NO_ZONE in each.now.by_zone for each in workloads):
         zones = [*zones, NO_ZONE]
@@ -62,7 +63,7 @@ def _blocks(
         yield from _overview(workloads, zones)
 
 
-def _verdict(workloads: list[Workload]) -> Iterator[str]:
+def _verdict(workloads: list[Ranked]) -> Iterator[str]:
     if not workloads:
         yield _NO_WORKLOADS
         return
@@ -79,7 +80,7 @@ def _verdict(workloads: list[Workload]) -> Iterator[str]:
         yield f"At risk: {', '.join(confined)}."
 
 
-def _zone_table(workloads: list[Workload], zones: list[str], everything: bool) -> list[Block]:
+def _zone_table(workloads: list[Ranked], zones: list[str], everything: bool) -> list[Block]:
     distinct = {each.placement.owners: each for each in workloads}.values()  # Owners may share their pods.
     now = _by_zone([(each.risk, each.now) for each in distinct])
     planned = _by_zone([(each.risk, each.planned) for each in distinct])
@@ -103,11 +104,11 @@ def _by_zone(workloads: list[tuple[Risk, Counts]]) -> tuple[Counter[Any], ...]:
     return replicas, confined, Counter(counts.only_zone for risk, counts in workloads if risk is Risk.LONE)
 
 
-def _overview(workloads: list[Workload], zones: list[str]) -> Iterator[Block]:
+def _overview(workloads: list[Ranked], zones: list[str]) -> Iterator[Block]:
     row = partial(_row, zones=zones, common=_common_waits(workloads))
     rows: list[Row] = []
     for risk, group in groupby(workloads, key=lambda each: each.risk):
-        rows += layout.section(risk.value, list(group), row, healthy=risk in _HEALTHY)
+        rows += layout.section((risk.value, COLOURS[risk]), list(group), row, healthy=risk in _HEALTHY)
     yield BLANK
     yield from layout.columns(["Workload", *_zones_title(zones), "Node", "Plan"], rows, indent=1)
     if remarks := [remark for each in workloads for remark in _remarks(each)]:
@@ -117,13 +118,13 @@ def _overview(workloads: list[Workload], zones: list[str]) -> Iterator[Block]:
     yield paragraph(text(_legend(workloads, zones), "dim"))
 
 
-def _common_waits(workloads: list[Workload]) -> set[str]:
+def _common_waits(workloads: list[Ranked]) -> set[str]:
     """The reasons that hold up all of several workloads' moves. They are said once, and not on each line."""
     waits = [{block["reason"] for block in each.blocks} for each in workloads if each.outcome["moves"]]
     return set.intersection(*waits) if len(waits) > layout.MOST_REMARKS else set()
 
 
-def _row(workload: Workload, zones: list[str], common: set[str]) -> list[Cell]:
+def _row(workload: Ranked, zones: list[str], common: set[str]) -> list[Cell]:
     now, planned = workload.now, workload.planned
     by_zone = [change(_zones_cell(now, zones), _zones_cell(planned, zones))] if len(zones) > 1 else []
     return [
@@ -146,7 +147,7 @@ def _zones_cell(counts: Counts, zones: list[str]) -> str:
     return "/".join(str(counts.by_zone[zone]) for zone in zones)
 
 
-def _plan(workload: Workload, common: set[str]) -> Cell:
+def _plan(workload: Ranked, common: set[str]) -> Cell:
     moves, pending = workload.outcome["moves"], workload.placement.pending
     planned = [counted(count, _METHODS[it]) for it, count in Counter(it["method"] for it in moves).items()]
     if new_nodes := sum(move["to"] is None for move in moves):
@@ -156,14 +157,14 @@ def _plan(workload: Workload, common: set[str]) -> Cell:
     return text(", ".join(dict.fromkeys([*planned, *problems])), "yellow" if problems else "green")
 
 
-def _remarks(workload: Workload) -> Iterator[Remark]:
+def _remarks(workload: Ranked) -> Iterator[Remark]:
     for block in workload.blocks:
         yield Remark(workload.name, block["reason"], block["message"], block["advice"])
     for warning in workload.entry["warnings"]:
         yield Remark(workload.name, "Warning", warning, "")
 
 
-def _legend(workloads: list[Workload], zones: list[str]) -> str:
+def _legend(workloads: list[Ranked], zones: list[str]) -> str:
     resumed = ", with any pause lifted" if any(each.paused for each in workloads) else ""
     fullest = "Zone, Node" if len(zones) > _MOST_ZONES_IN_A_CELL else "Node"
     return f"Now {ARROW} planned{resumed}. {fullest}: the most replicas on one. For details: NAME or --all."

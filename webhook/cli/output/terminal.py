@@ -14,7 +14,6 @@ from podspread.policies import names
 from podspread.policies.kinds import Kind
 
 BLOCK, ARROW = "█", "→"
-NO_ZONE = "no zone"
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7e]+")
 _REDRAW_AFTER = 0.1

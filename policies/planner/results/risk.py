@@ -1,30 +1,29 @@
-"""What a plan's table says of each workload: where its replicas are, and how much of a risk that is."""
+"""Ranks a plan's workloads by risk: where the replicas of each are, and how bad that is."""
 
 from collections import Counter
 from collections.abc import Collection
-from enum import Enum
+from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 from podspread.policies import names
 from podspread.policies.model import Node
-from podspread.policies.model.nodes.domains import domain_of, is_virtual
+from podspread.policies.model.nodes.domains import NO_ZONE, domain_of, is_virtual
 from podspread.policies.planner.results.report import Placement
-from podspread.webhook.cli.output.terminal import NO_ZONE
 
 
-class Risk(Enum):
-    """The headings that workloads are listed under, worst first, and their colours."""
+class Risk(StrEnum):
+    """Worst first."""
 
-    ONE_NODE = "Every replica on one node", "red"
-    ONE_ZONE = "Every replica in one zone", "red"
-    ONE_DOMAIN = "Every replica in one domain of another key", "red"
-    NO_NODE = "No replica has a node", "red"
-    SKEWED = "Skewed", "yellow"
-    OTHER = "Not skewed, but in need of attention", "yellow"
-    LONE = "Lone replicas, down with their node", "yellow"
-    JOB = "Jobs, whose pods are not moved", ""
-    ONLY_ZONE = "Spread as their policies ask, but in the cluster's only zone", ""
-    EVEN = "Spread as evenly as their policies ask", "green"
+    ONE_NODE = "Every replica on one node"
+    ONE_ZONE = "Every replica in one zone"
+    ONE_DOMAIN = "Every replica in one domain of another key"
+    NO_NODE = "No replica has a node"
+    SKEWED = "Skewed"
+    OTHER = "Not skewed, but in need of attention"
+    LONE = "Lone replicas, down with their node"
+    JOB = "Jobs, whose pods are not moved"
+    ONLY_ZONE = "Spread as their policies ask, but in the cluster's only zone"
+    EVEN = "Spread as evenly as their policies ask"
 
 
 class Counts(NamedTuple):
@@ -48,7 +47,9 @@ class Counts(NamedTuple):
         return next(iter(self.by_zone)) if len(self.by_zone) == 1 else None
 
 
-class Workload(NamedTuple):
+class Ranked(NamedTuple):
+    """A workload of a plan, with its risk."""
+
     entry: dict[str, Any]  # As in `plan -o json`.
     placement: Placement
     now: Counts
@@ -77,21 +78,21 @@ class Workload(NamedTuple):
 
 def worst_first(
     entries: list[dict[str, Any]], placements: list[Placement], zones: Collection[str]
-) -> list[Workload]:
+) -> list[Ranked]:
     """Within a risk: the cluster's own workloads, then the most crowded, then those that no move helps."""
     ranks = {risk: rank for rank, risk in enumerate(Risk)}
 
-    def order(each: Workload) -> tuple[int, bool, float, bool]:
+    def order(each: Ranked) -> tuple[int, bool, float, bool]:
         share = each.now.most_in_a_zone / max(len(each.placement.now), 1)
         return ranks[each.risk], each.entry["namespace"] != "kube-system", -share, bool(each.entry["moves"])
 
     return sorted((_workload(*pair, zones) for pair in zip(entries, placements, strict=True)), key=order)
 
 
-def _workload(entry: dict[str, Any], placement: Placement, zones: Collection[str]) -> Workload:
+def _workload(entry: dict[str, Any], placement: Placement, zones: Collection[str]) -> Ranked:
     now = Counts.of(placement.now)
     risk = _confinement(entry, placement, now, zones) or _lesser_risk(entry, placement, now, zones)
-    return Workload(entry, placement, now, Counts.of(placement.planned), risk)
+    return Ranked(entry, placement, now, Counts.of(placement.planned), risk)
 
 
 def _confinement(

@@ -1,0 +1,129 @@
+"""Ranks a drill's workloads and losses by risk, so that every report puts the same ones first."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from podspread.policies import names
+from podspread.policies.drills.report import Drill, Failure, Impact, Outcome
+from podspread.policies.model import OwnerRef
+from podspread.policies.simulation.stuck import StuckReason
+from podspread.policies.workloads.workload import Workload
+
+
+class Risk(StrEnum):
+    """Worst first."""
+
+    ONE_NODE = "Down, with every Ready replica on one node"
+    ONE_ZONE = "Down, with every Ready replica in one zone"
+    DOWN = "Down, with every Ready replica on the lost nodes"
+    NOT_READY = "Down already, with no Ready replica"
+    BELOW_BUDGET = "Below a PodDisruptionBudget"
+    STUCK = "Degraded, and not recovering"
+    LONE = "Lone replicas, down with their node"
+    DEGRADED = "Degraded until rescheduled"
+
+
+_RANKS = {risk: rank for rank, risk in enumerate(Risk)}
+
+
+class Case(NamedTuple):
+    """One workload in one loss."""
+
+    failure: Failure
+    outcome: Outcome
+
+    def severity(self) -> tuple[int, ...]:
+        """Of the losses that take a workload down, the smallest is the likeliest, and so the worst."""
+        outcome, nodes = self.outcome, self.failure.nodes
+        if outcome.surviving:
+            return 1 if outcome.budget else 2, outcome.surviving, -len(outcome.stuck), -nodes
+        return 0, nodes, self.failure.key != names.HOSTNAME
+
+    def risk(self, *, stuck: bool) -> Risk:
+        failure, outcome = self
+        if outcome.replicas == 1:
+            return Risk.LONE
+        if outcome.surviving:
+            return Risk.BELOW_BUDGET if outcome.budget else Risk.STUCK if stuck else Risk.DEGRADED
+        nodes = {each.pod.node for each in outcome.workload.replicas if each.pod.ready_since is not None}
+        if len(nodes) <= 1:
+            return Risk.ONE_NODE if nodes else Risk.NOT_READY
+        return Risk.ONE_ZONE if failure.key == names.ZONE and "," not in failure.domain else Risk.DOWN
+
+
+class Exposure(NamedTuple):
+    """One workload in every loss that touches it."""
+
+    workload: Workload
+    cases: list[Case]
+    worst: Case
+    stuck: Case | None  # The worst in which a replica does not come back.
+    risk: Risk
+
+    @classmethod
+    def of(cls, workload: Workload, cases: list[Case]) -> Self:
+        worst = min(cases, key=Case.severity)
+        stuck = min((each for each in cases if each.outcome.stuck), key=Case.severity, default=None)
+        return cls(workload, cases, worst, stuck, worst.risk(stuck=bool(stuck)))
+
+    def urgency(self) -> tuple[bool, int, bool, bool, float, OwnerRef]:
+        workload, outcome = self.workload, self.worst.outcome
+        is_sure, share = not outcome.contended, outcome.surviving / outcome.replicas
+        return not workload.is_dns, _RANKS[self.risk], not self.stuck, is_sure, share, workload.owner
+
+
+class Tally(NamedTuple):
+    """Numbers of workloads. A lone replica is not counted as `down` too, but may be `stuck`."""
+
+    down: int
+    lone: int
+    below_budget: int
+    degraded: int
+    stuck: int
+
+    @classmethod
+    def of(cls, outcomes: list[Outcome]) -> Self:
+        impacts = Counter(each.impact for each in outcomes if each.replicas > 1)
+        lone, stuck = len(outcomes) - impacts.total(), sum(bool(each.stuck) for each in outcomes)
+        return cls(impacts[Impact.DOWN], lone, impacts[Impact.BELOW_BUDGET], impacts[Impact.DEGRADED], stuck)
+
+    @classmethod
+    def at_worst(cls, found: list[Exposure]) -> Self:
+        worst = cls.of([each.worst.outcome for each in found])
+        return worst._replace(stuck=sum(bool(each.stuck) for each in found))
+
+    def severity(self) -> tuple[int, ...]:
+        return -self.down, -self.below_budget, -self.stuck, -self.lone, -self.degraded
+
+
+def exposures(failures: Iterable[Failure]) -> list[Exposure]:
+    """Cluster DNS, then the worst."""
+    cases = defaultdict(list)
+    for failure in failures:
+        for outcome in failure.outcomes:
+            cases[outcome.workload].append(Case(failure, outcome))
+    return sorted((Exposure.of(*each) for each in cases.items()), key=Exposure.urgency)
+
+
+def worst_by_key(drill: Drill) -> dict[str, list[tuple[Failure, Tally]]]:
+    """The losses of each topology key, worst first. One that takes cluster DNS down is the worst."""
+    grouped = defaultdict(list)
+    for failure in drill.failures:
+        grouped[failure.key].append((failure, Tally.of(failure.outcomes)))
+    for losses in grouped.values():
+        losses.sort(key=lambda it: (not takes_dns(it[0]), it[1].severity()))
+    return grouped
+
+
+def takes_dns(failure: Failure) -> bool:
+    return any(each.workload.is_dns and not each.surviving for each in failure.outcomes)
+
+
+def all_find_room(drill: Drill, found: list[Exposure]) -> bool:
+    doubts = (StuckReason.NO_ROOM, StuckReason.CANNOT_PREDICT)
+    reasons = (why.reason for each in found if each.stuck for it in each.cases for why in it.outcome.stuck)
+    return not (
+        any(it.lacking or it.preemption for it in drill.failures) or set(reasons).intersection(doubts)
+    )
