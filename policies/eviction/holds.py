@@ -23,11 +23,11 @@ def stops(group: SiblingGroup, context: Context) -> Iterator[Block]:
             yield block
     yield from _degradation(context)
     for top in group.owners:
-        history = context.ledger.history_of(top)
-        if history and context.now < history.until:
-            message = f"{history.failure}; no move until {clock_time(history.until)}"
+        last = context.ledger.last_move_of(top)
+        if last and context.now < last.until:
+            message = f"{last.failure}; no move until {clock_time(last.until)}"
             advice = "Wait. If it recurs, find what makes the moves fail or undoes them."
-            yield Block(Reason.BACKING_OFF, message, advice, history.until)
+            yield Block(Reason.BACKING_OFF, message, advice, last.until)
 
 
 def waits(group: SiblingGroup, context: Context) -> tuple[Block, ...]:

@@ -6,7 +6,7 @@ from podspread.policies import names
 from podspread.policies.config.duration import parse_duration
 from podspread.policies.config.schema import Policy, Protect
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.model import Owner, Pod
+from podspread.policies.model import Budget, Owner, Pod
 from podspread.policies.model.decoding.decode import read_template
 from podspread.policies.model.objects import JOB, STATEFUL_SET
 from podspread.policies.reasons import Block, Reason, clock_time
@@ -50,20 +50,16 @@ def _do_not_disrupt(pod: Pod, now: float) -> Block | None:
     )
 
 
-def budget_refusal(pod: Pod, snapshot: Snapshot, *, surge: bool = False) -> Block | None:
-    """Why the Eviction API would refuse the running pod: now, or for a surge once one more pod is Ready."""
+def only_budget(pod: Pod, snapshot: Snapshot) -> Budget | Block | None:
+    """The PodDisruptionBudget that selects the pod. A Block if the Eviction API would not ask it."""
     match budgets_of(pod, snapshot):
-        case [only] if not only.observed:
+        case []:
+            return None
+        case [only] if only.observed:
+            return only
+        case [only]:
             message = f"PodDisruptionBudget {only.name} has changed, and its status is not yet up to date"
             advice = "Wait for the disruption controller to update it."
-        case [only] if surge and only.missing:
-            message = f"PodDisruptionBudget {only.name} would allow no disruption even with one more pod"
-            advice = "Make all the pods that it selects Ready, or lower its minAvailable."
-        case [only] if not surge and only.allowed <= 0:
-            message = f"PodDisruptionBudget {only.name} allows no disruption"
-            advice = "Let it allow one disruption, or add a replica."
-        case [] | [_]:
-            return None
         case several:
             listed = " and ".join(sorted(each.name for each in several))
             message = f"PodDisruptionBudgets {listed} select pod {pod.name}, and Kubernetes allows only one"

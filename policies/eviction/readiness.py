@@ -25,10 +25,10 @@ def why_not_ready(group: SiblingGroup, context: Context, *, evacuating: bool = F
 
 
 def under_way(move: MoveRecord) -> Block:
-    if not (move.room and move.phase is Phase.WAITING):
+    if not (move.request and move.phase is Phase.WAITING):
         return not_settled("a move is under way")
-    said = move.room.said or "no autoscaler has said anything yet"
-    waits = f"waits for {move.room.place} until {clock_time(move.deadline)}"
+    said = move.request.said or "no autoscaler has said anything yet"
+    waits = f"waits for {move.request.place} until {clock_time(move.deadline)}"
     message = f"the replacement of pod {move.pod} {waits}; {said}"
     return Block(
         Reason.WAITING_FOR_ROOM, message, "Wait. If no node comes, give the autoscaler a node group there."
@@ -88,9 +88,9 @@ def _problems(top: OwnerRef, group: SiblingGroup, context: Context, evacuating: 
 
 def _still_short(top: OwnerRef, replicas: int, context: Context) -> Iterator[Block]:
     """We cannot read how many pods an operator wants, so after a failed move we expect as many as before."""
-    history = context.ledger.history_of(top)
-    if history and replicas < history.replicas_before and context.now < (until := history.short_until):
-        had = f"{replicas} of the {history.replicas_before} replicas that it had before a move"
+    last = context.ledger.last_move_of(top)
+    if last and replicas < last.replicas_before and context.now < (until := last.short_until):
+        had = f"{replicas} of the {last.replicas_before} replicas that it had before a move"
         yield not_settled(f"{top} has {had}; no move until it has them, or until {clock_time(until)}", until)
 
 

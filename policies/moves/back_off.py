@@ -6,7 +6,7 @@ from podspread.policies.backoff import Backoff
 from podspread.policies.config.schema import Config
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.facts import Ending, Result
-from podspread.policies.moves.ledger import HOUR, History, Ledger, MoveRecord, Phase
+from podspread.policies.moves.ledger import HOUR, LastMove, Ledger, MoveRecord, Phase
 from podspread.policies.moves.state_machine import Step
 
 _BACK_OFF = Backoff(first=60, longest=HOUR)
@@ -22,7 +22,7 @@ def with_step(ledger: Ledger, before: MoveRecord, step: Step, config: Config, no
         return _with_ending(ledger.without_move(before), before, step.ending, config, now)
     if before.phase is Phase.RECORDED and step.record.phase is not Phase.RECORDED:
         ledger = ledger.with_eviction(before.workload.namespace, now)
-        if before.room:
+        if before.request:
             ledger = ledger.with_room_request(before.workload.namespace, now)
     return ledger.with_move(step.record)
 
@@ -32,21 +32,21 @@ def with_stranded_evicted(ledger: Ledger, top: OwnerRef, pods: list[Pod], now: f
     for _ in pods:
         ledger = ledger.with_eviction(top.namespace, now)
     message = f"pod {pods[0].name} was replaced, because its partners had moved"
-    return ledger.with_history(_backed_off(_recent_history(ledger, top, now), message, now))
+    return ledger.with_last_move(_backed_off(_recent(ledger, top, now), message, now))
 
 
 def undone(
     ledger: Ledger, top: OwnerRef, *, generation: int, crowding: tuple[int, ...], now: float
-) -> History | None:
-    """The workload's new history, if its last move has been undone. It backs off from the second time."""
-    before = _recent_history(ledger, top, now)
+) -> LastMove | None:
+    """What to store if the workload's last move has been undone. It backs off from the second time."""
+    before = _recent(ledger, top, now)
     if (
         before.generation != generation
         or len(before.crowding) != len(crowding)
         or crowding <= before.crowding
     ):
         return None
-    return History(
+    return LastMove(
         workload=top,
         ended=now,
         failure="something keeps undoing its moves",
@@ -56,12 +56,12 @@ def undone(
 
 
 def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Config, now: float) -> Ledger:
-    before = _recent_history(ledger, move.workload, now)
+    before = _recent(ledger, move.workload, now)
     match ending.result:
         case Result.SUCCEEDED:
-            if move.room:
+            if move.request:
                 ledger = ledger.with_bought_node(move, ending.node, now)
-            history = History(
+            last = LastMove(
                 workload=move.workload,
                 ended=now,
                 generation=move.generation,
@@ -69,23 +69,23 @@ def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Confi
                 undone=before.undone,
             )
             halts = ledger.halts if now < ledger.halted_until else 0
-            return replace(ledger.with_history(history), halts=halts)
+            return replace(ledger.with_last_move(last), halts=halts)
         case Result.MISSED | Result.ROLLED_BACK:
-            return ledger.with_history(_backed_off(before, ending.message, now))
+            return ledger.with_last_move(_backed_off(before, ending.message, now))
         case Result.FAILED:
-            history = replace(_backed_off(before, ending.message, now), replicas_before=move.replicas)
-            return _halted_if_widespread(ledger.with_history(history), config, now)
+            last = replace(_backed_off(before, ending.message, now), replicas_before=move.replicas)
+            return _halted_if_widespread(ledger.with_last_move(last), config, now)
     return ledger
 
 
-def _recent_history(ledger: Ledger, top: OwnerRef, now: float) -> History:
-    history = ledger.history_of(top)
-    return history if history and history.recent(now) else History(workload=top, ended=now)
+def _recent(ledger: Ledger, top: OwnerRef, now: float) -> LastMove:
+    last = ledger.last_move_of(top)
+    return last if last and last.recent(now) else LastMove(workload=top, ended=now)
 
 
-def _backed_off(before: History, failure: str, now: float) -> History:
+def _backed_off(before: LastMove, failure: str, now: float) -> LastMove:
     failures = before.failures + 1
-    return History(
+    return LastMove(
         workload=before.workload,
         ended=now,
         failure=failure,
@@ -96,7 +96,7 @@ def _backed_off(before: History, failure: str, now: float) -> History:
 
 
 def _halted_if_widespread(ledger: Ledger, config: Config, now: float) -> Ledger:
-    lost = (each for each in ledger.histories.values() if each.replicas_before and each.ended > now - HOUR)
+    lost = (each for each in ledger.last_moves.values() if each.replicas_before and each.ended > now - HOUR)
     if len({each.workload.namespace for each in lost}) < _FAILING_NAMESPACES or now < ledger.halted_until:
         return ledger
     halt = _BACK_OFF._replace(first=max(_BACK_OFF.first, config.reconciler.move_timeout))

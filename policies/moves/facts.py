@@ -44,7 +44,7 @@ class Fact(Flag):
     OLD_POD_UNREADY = auto()
     CANNOT_CREATE = auto()  # The ReplicaSet reports that it failed to create a pod.
     CREATED = auto()  # The replacement exists.
-    UNSCHEDULED_FOR_ROOM = auto()  # It has no node, and the move asks for one.
+    UNSCHEDULED = auto()  # It has no node.
     SCHEDULED = auto()
     BETTER = auto()  # It is Ready where it lowers the excess. For an evacuation: on a node that stays.
     NO_BETTER = auto()
@@ -58,7 +58,7 @@ class Fact(Flag):
 NOTHING = Fact(0)
 
 
-class Outcome(NamedTuple):
+class ActionResult(NamedTuple):
     """What an action came to."""
 
     fact: Fact = NOTHING

@@ -19,11 +19,10 @@ from podspread.policies.model.steering import Pin, Places, Steering
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.history import FinishedMove
 
-VERSION = 2  # Version 1 is written whenever it can hold the ledger, so that an older podspread reads it.
+VERSION = 2  # It only adds fields to version 1.
 HOUR = 3600
 DAY = 24 * HOUR
-_NEWER = ("noSurgeUntil", "roomRequests", "bought", "finished")  # Left out while they are empty.
-_HISTORY_BYTES = 400_000  # Keeps the ledger well within a ConfigMap's 1 MiB, however long names are.
+_LAST_MOVES_BYTES = 400_000  # Keeps the ledger well within a ConfigMap's 1 MiB, however long names are.
 _MOST_FINISHED = 100  # While the history cannot be written, older ones are dropped.
 _LONGEST_NAME = 253
 
@@ -51,7 +50,7 @@ class Newest(msgspec.Struct, frozen=True):
         return pod.created > self.created or (pod.created == self.created and pod.uid[:8] not in self.uids)
 
 
-class Room(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class NodeRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A request for a node that does not exist yet."""
 
     place: str  # In words, such as "a node in zone c".
@@ -67,7 +66,7 @@ class BoughtNodes(msgspec.Struct, frozen=True):
     controller: OwnerRef
     nodes: tuple[str, ...]  # Those that came since the latest loss.
     last: float  # When the latest came.
-    losses: int = 0  # As in `Room`.
+    losses: int = 0  # As in `NodeRequest`.
 
 
 class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
@@ -88,12 +87,12 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     expires: float
     surge: bool = False
     evacuation: bool = False
-    room: Room | None = None
+    request: NodeRequest | None = msgspec.field(default=None, name="room")
     why: str = ""  # Such as "zones 4/2/0 to 3/2/1".
 
     @property
     def steering(self) -> Steering:
-        nominee, pin = self.target if self.nominate else "", self.room.pin if self.room else None
+        nominee, pin = self.target if self.nominate else "", self.request.pin if self.request else None
         return Steering(move=self.id, places=self.places, nominee=nominee, pin=pin)
 
     @property
@@ -107,7 +106,11 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     @property
     def deadline(self) -> float:
         """When the present phase runs out of time."""
-        return self.started + self.room.timeout if self.room and self.phase is Phase.WAITING else self.expires
+        return (
+            self.started + self.request.timeout
+            if self.request and self.phase is Phase.WAITING
+            else self.expires
+        )
 
     def replacement_among(self, pods: Iterable[Pod]) -> Pod | None:
         """The first new one of the controller's pods."""
@@ -115,7 +118,7 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
         return min(new, key=lambda pod: (pod.created, pod.name), default=None)
 
 
-class History(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+class LastMove(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     """How a workload's last move went."""
 
     workload: OwnerRef
@@ -145,7 +148,8 @@ class Spent(msgspec.Struct, frozen=True):
 
 class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     moves: Mapping[str, MoveRecord] = {}  # By id.
-    histories: Mapping[str, History] = {}  # By `key_of` the workload, oldest first.
+    # By `key_of` the workload, oldest first.
+    last_moves: Mapping[str, LastMove] = msgspec.field(default_factory=dict, name="histories")
     spent: tuple[Spent, ...] = ()
     halted_until: float = 0  # Moves failed in several namespaces.
     halts: int = 0
@@ -153,7 +157,7 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     no_surge_until: float = 0  # Set before an upgrade that takes the right to surge away.
     room_requests: tuple[Spent, ...] = ()
     bought: Mapping[str, BoughtNodes] = {}  # By `key_of` the workload.
-    finished: tuple[FinishedMove, ...] = ()  # Not yet in the history. An older podspread ignores them.
+    finished: tuple[FinishedMove, ...] = ()  # Not yet in the history.
 
     @classmethod
     def loads(cls, text: str) -> "Ledger":
@@ -171,17 +175,7 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
             raise InputError(f"the state is unreadable: {error}") from None
 
     def dumps(self) -> str:
-        fields = {
-            key: value for key, value in msgspec.to_builtins(self).items() if value or key not in _NEWER
-        }
-        return msgspec.json.encode({"version": self.version, **fields}).decode()
-
-    @property
-    def version(self) -> int:
-        """The oldest format that can hold this ledger."""
-        return (
-            2 if self.room_requests or self.bought or any(move.surge for move in self.moves.values()) else 1
-        )
+        return msgspec.json.encode({"version": VERSION, **msgspec.to_builtins(self)}).decode()
 
     def steering_for(self, pod: Pod, now: float) -> MoveRecord | None:
         """The move that this new pod would be the replacement of."""
@@ -193,15 +187,15 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     def move_of(self, workload: OwnerRef) -> MoveRecord | None:
         return next((move for move in self.moves.values() if move.workload == workload), None)
 
-    def history_of(self, workload: OwnerRef) -> History | None:
-        return self.histories.get(key_of(workload)) if self.histories else None
+    def last_move_of(self, workload: OwnerRef) -> LastMove | None:
+        return self.last_moves.get(key_of(workload)) if self.last_moves else None
 
     def spent_by_namespace(self, now: float) -> Counter[str]:
         """The evictions of the last hour, and those that are about to be made."""
         return _by_namespace(self.spent, self.moves.values(), now)
 
     def room_requests_by_namespace(self, now: float) -> Counter[str]:
-        return _by_namespace(self.room_requests, (move for move in self.moves.values() if move.room), now)
+        return _by_namespace(self.room_requests, (move for move in self.moves.values() if move.request), now)
 
     def with_move(self, move: MoveRecord) -> "Ledger":
         return replace(self, moves={**self.moves, move.id: move})
@@ -219,17 +213,17 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         ids = {move.id for move in moves}
         return replace(self, finished=tuple(each for each in self.finished if each.id not in ids))
 
-    def with_history(self, history: History) -> "Ledger":
-        key = key_of(history.workload)
+    def with_last_move(self, last: LastMove) -> "Ledger":
+        key = key_of(last.workload)
         kept = [
             (other, each)
-            for other, each in self.histories.items()
-            if other != key and (history.ended < each.short_until or each.recent(history.ended))
+            for other, each in self.last_moves.items()
+            if other != key and (last.ended < each.short_until or each.recent(last.ended))
         ]
-        kept.append((key, history))
+        kept.append((key, last))
         sizes = accumulate(len(msgspec.json.encode(each)) for each in reversed(kept))
-        fitting = sum(size <= _HISTORY_BYTES for size in sizes)
-        return replace(self, histories=dict(kept[len(kept) - fitting :]))
+        fitting = sum(size <= _LAST_MOVES_BYTES for size in sizes)
+        return replace(self, last_moves=dict(kept[len(kept) - fitting :]))
 
     def with_eviction(self, namespace: str, now: float) -> "Ledger":
         return replace(self, spent=_with_one_more(self.spent, namespace, now))
@@ -238,21 +232,24 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         return replace(self, room_requests=_with_one_more(self.room_requests, namespace, now))
 
     def with_bought_node(self, move: MoveRecord, node: str, now: float) -> "Ledger":
-        before, losses = self.bought.get(key := key_of(move.workload)), move.room.losses if move.room else 0
+        before, losses = (
+            self.bought.get(key := key_of(move.workload)),
+            move.request.losses if move.request else 0,
+        )
         none_lost = before and (before.controller, before.losses) == (move.controller, losses)
         earlier = before.nodes if before and none_lost else ()
         bought = BoughtNodes(move.controller, (*earlier, node)[-10:], now, losses)
         return replace(self, bought={**self.bought, key: bought})
 
     def pruned(self, now: float, still_matters: Callable[[BoughtNodes], bool]) -> "Ledger":
-        """Drops the requests for room that no longer count, so that version 1 can hold the ledger again."""
+        """Drops the requests for room that no longer count."""
         bought = {key: each for key, each in self.bought.items() if still_matters(each)}
         return replace(self, room_requests=_last_hour(self.room_requests, now), bought=bought)
 
     def without_surges(self, *, until: float) -> "Ledger":
-        """A ledger that version 1 can hold, and under which no surge starts until then."""
+        """Ends the open surges, and lets none start until then."""
         moves = {key: move for key, move in self.moves.items() if not move.surge}
-        return replace(self, moves=moves, room_requests=(), bought={}, no_surge_until=until)
+        return replace(self, moves=moves, no_surge_until=until)
 
 
 def _as_finished(move: MoveRecord, ending: Ending, now: float) -> FinishedMove:

@@ -5,8 +5,7 @@ from operator import or_
 from typing import NamedTuple
 
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.nodes.draining import is_draining
-from podspread.policies.moves.facts import NOTHING, Fact, Outcome
+from podspread.policies.moves.facts import NOTHING, ActionResult, Fact
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -25,27 +24,26 @@ class Observation(NamedTuple):
     news: str = ""
 
 
-def observe(move: MoveRecord, scope: Scope, last: Outcome, hold: Block | None = None) -> Observation:
+def observe(move: MoveRecord, scope: Scope, last: ActionResult) -> Observation:
     snapshot = scope.snapshot
     old, new, owner = old_pod(move, snapshot), replacement(move, snapshot), snapshot.owner(move.controller)
     seen = {
-        Fact.HELD: hold,
         Fact.OWNER_CHANGED: owner_changed(move, snapshot),
         Fact.OLD_POD_GONE: not old,
         Fact.OLD_POD_GOING: not old or old.terminating,
         Fact.OLD_POD_UNREADY: old and old.ready_since is None,
         Fact.CANNOT_CREATE: owner and owner.cannot_create,
         Fact.CREATED: new,
-        Fact.UNSCHEDULED_FOR_ROOM: new and not new.node and move.room,
+        Fact.UNSCHEDULED: new and not new.node,
         Fact.SCHEDULED: new and new.node,
     }
     facts = reduce(or_, (fact for fact, holds in seen.items() if holds), last.fact)
-    observed = Observation(facts, hold or last.block, new, news=last.news)
+    observed = Observation(facts, last.block, new, news=last.news)
     if not new or new.ready_since is None:
         return observed
     effect, crowding = _effect(move, new, scope)
     return observed._replace(
-        facts=facts | effect, available_at=_available_at(move, new, snapshot), crowding=crowding
+        facts=facts | effect, available_at=available_since(new, snapshot), crowding=crowding
     )
 
 
@@ -71,24 +69,10 @@ def is_outdated(move: MoveRecord, snapshot: Snapshot) -> bool:
     return owner_changed(move, snapshot) or bool(replacement(move, snapshot))
 
 
-def _available_at(move: MoveRecord, new: Pod, snapshot: Snapshot) -> float | None:
-    """When the replacement is available. A surge waits for all the ReplicaSet's pods, not only that one."""
-    pods = (
-        [pod for pod in snapshot.pods.controlled_by(move.controller) if not pod.terminating]
-        if move.surge
-        else [new]
-    )
-    times = [since for pod in pods if (since := available_since(pod, snapshot)) is not None]
-    owner = snapshot.owner(move.controller) if move.surge else None
-    return max(times) if len(times) >= max(len(pods), owner.replicas if owner else 0) else None
-
-
 def _effect(move: MoveRecord, new: Pod, scope: Scope) -> tuple[Fact, tuple[int, ...]]:
     """BETTER or NO_BETTER, and the crowding. Neither fact if the policy or one of the nodes is gone."""
     snapshot = scope.snapshot
     group, source, target = group_of(new, scope), snapshot.node(move.source), snapshot.node(new.node)
-    if move.surge and target and (is_draining(target) or not target.ready):
-        return Fact.NO_BETTER, ()  # The replacement will not last, so the old pod had better stay.
     if move.evacuation and group and target:
         return Fact.BETTER, ()
     if not (group and source and target):

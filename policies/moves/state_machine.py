@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from podspread.policies.moves.facts import Action, Ending, Fact
 from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.moves.observation import Observation
-from podspread.policies.moves.tables import EVICT_FIRST, SURGE, End
+from podspread.policies.moves.rules import End, Table
 
 
 class Step(NamedTuple):
@@ -16,9 +16,9 @@ class Step(NamedTuple):
     ending: Ending | None = None
 
 
-def step(move: MoveRecord, observed: Observation, now: float) -> Step | None:
+def step(move: MoveRecord, table: Table, observed: Observation, now: float) -> Step | None:
     """None if there is nothing to do but wait."""
-    facts, table = _with_time(observed, move, now), SURGE if move.surge else EVICT_FIRST
+    facts = _with_time(observed, move, now)
     match next((then for needed, then in table[move.phase] if needed in facts), None):
         case Action() as action:
             return Step(move, action=action)
@@ -44,8 +44,8 @@ def _with_time(observed: Observation, move: MoveRecord, now: float) -> Fact:
 
 
 def _entering(phase: Phase, move: MoveRecord, observed: Observation, now: float) -> MoveRecord:
-    if move.room and phase is move.phase:
-        return replace(move, room=replace(move.room, said=observed.news))
+    if move.request and phase is move.phase:
+        return replace(move, request=replace(move.request, said=observed.news))
     if move.phase in (Phase.RECORDED, Phase.WAITING):  # The time allowed for the replacement starts now.
         move = replace(move, started=now, expires=now + move.expires - move.started)
     return replace(move, phase=phase)
@@ -62,7 +62,7 @@ def _message(template: str, move: MoveRecord, observed: Observation) -> str:
         lateness=f"its replacement {new.name} did not become available"
         if new
         else "no replacement was created",
-        request=move.room and move.room.place,
-        said=f" ({move.room.said})" if move.room and move.room.said else "",
+        request=move.request and move.request.place,
+        said=f" ({move.request.said})" if move.request and move.request.said else "",
         refusal=observed.refusal and observed.refusal.message,
     )

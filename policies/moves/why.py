@@ -31,7 +31,9 @@ def why_at_end(move: MoveRecord, ending: Ending, scope: Scope) -> str:
     if not (group and source and target):
         return move.why
     after = layout_of(group, snapshot)
-    return why_move(after.moved(target, source), after, evacuation=move.evacuation, new_node=bool(move.room))
+    return why_move(
+        after.moved(target, source), after, evacuation=move.evacuation, new_node=bool(move.request)
+    )
 
 
 def _rank(pair: tuple[Spread, Spread]) -> tuple[bool, bool, bool]:

@@ -11,17 +11,16 @@ from podspread.policies.config.windows import next_open
 from podspread.policies.eviction import holds
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
-from podspread.policies.eviction.rate_limits import room_request_waits
 from podspread.policies.eviction.readiness import ready_since, why_not_ready
 from podspread.policies.model.steering import Pin
 from podspread.policies.moves.back_off import undone
-from podspread.policies.moves.ledger import History
+from podspread.policies.moves.ledger import LastMove
 from podspread.policies.moves.observation import generation_of
-from podspread.policies.planner.methods.request_node import room_move
-from podspread.policies.planner.methods.wanted_nodes import Request, requests_for_spread, shares_one_node
-from podspread.policies.planner.search.attempt import Move
-from podspread.policies.planner.search.best_move import best_move
-from podspread.policies.planner.search.evacuation import best_evacuation, must_evacuate, pods_to_evacuate
+from podspread.policies.planner.best_move import best_move
+from podspread.policies.planner.evacuation import best_evacuation, must_evacuate, pods_to_evacuate
+from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.new_nodes.trial import move_to_new_node
+from podspread.policies.planner.new_nodes.wanted import Request, requests_for_spread, shares_one_node
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -38,7 +37,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     layout: Layout
     move: Move | None = None  # The next move that would help.
     blocks: tuple[Block, ...] = ()  # Why there is none, or what it waits for.
-    undone: History | None = None  # To be stored, if the workload's last move has been undone.
+    undone: LastMove | None = None  # To be stored, if the workload's last move has been undone.
     error: Exception | None = None  # To be logged.
     simulated: bool = False  # The layout comes from simulated moves, which are taken to have settled.
     occupancy: Occupancy | None = None  # `plan` carries it from round to round.
@@ -127,12 +126,12 @@ def _rebalance(
         return replace(subject, blocks=tuple(found))
     if subject.simulated:
         return replace(subject, move=found)
-    if history := _undone(found, layout, context):
-        context = replace(context, ledger=context.ledger.with_history(history))
+    if last := _undone(found, layout, context):
+        context = replace(context, ledger=context.ledger.with_last_move(last))
         if stops := _stops(group, context):
-            return replace(subject, blocks=stops, undone=history)
+            return replace(subject, blocks=stops, undone=last)
     waits = (*_settling(group, found, context), *_waits(group, found, context))
-    return replace(subject, move=found, blocks=waits, undone=history)
+    return replace(subject, move=found, blocks=waits, undone=last)
 
 
 def _ask_for_room(
@@ -146,7 +145,7 @@ def _ask_for_room(
     lacks_room = not blocks or any(block.reason is Reason.NO_ROOM for block in blocks)
     if occupancy.group.policy.rebalance.request_room and lacks_room:
         for request in requests:
-            if isinstance(found := room_move(request, occupancy, context, reservations), Move):
+            if isinstance(found := move_to_new_node(request, occupancy, context, reservations), Move):
                 return found
             blocks = [*blocks, found] if found else blocks
     return blocks
@@ -164,13 +163,11 @@ def _stops(group: SiblingGroup, context: Context, *, evacuating: bool = False) -
 
 
 def _waits(group: SiblingGroup, move: Move, context: Context) -> tuple[Block, ...]:
-    return holds.waits(group, context) or tuple(
-        room_request_waits(group.namespace, context) if move.room else ()
-    )
+    return holds.waits(group, context) or tuple(move.method.waits(group.namespace, context))
 
 
-def _undone(move: Move, layout: Layout, context: Context) -> History | None:
-    if not (context.ledger.histories and (controller := move.pod.controller)):
+def _undone(move: Move, layout: Layout, context: Context) -> LastMove | None:
+    if not (context.ledger.last_moves and (controller := move.pod.controller)):
         return None
     top = top_owner(controller, context.snapshot)
     generation = generation_of(top, controller, context.snapshot)

@@ -13,8 +13,8 @@ from podspread.policies.model import Namespace, OwnerRef
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.decide import Decision, decide, needs_a_move, needs_another_move
+from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.results.report import Forecast, Plan, PlannedMove
-from podspread.policies.planner.search.attempt import Move
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -125,8 +125,8 @@ class _Simulation:
         decision.occupancy.move(move.pod, placed, move.source, move.target)
         group, layout = decision.occupancy.group, decision.occupancy.layout
         owner = top_owner(move.pod.controller, self._context.snapshot)
-        room = move.room.place if move.room else None
-        planned = PlannedMove(owner, move.pod, placed, move.source, move.target, room, move.surge)
+        room = move.request.place if move.request else None
+        planned = PlannedMove(owner, move.pod, placed, move.source, move.target, room, move.method.name)
         before = self._forecasts[group.identity]
         self._forecasts[group.identity] = replace(
             before, planned=layout, moves=(*before.moves, planned), blocks=before.blocks + decision.blocks

@@ -8,7 +8,7 @@ from podspread.policies.model.steering import Places
 from podspread.policies.moves.ledger import MoveRecord, Newest, Phase
 from podspread.policies.moves.observation import generation_of
 from podspread.policies.moves.why import why_move
-from podspread.policies.planner.search.attempt import Move
+from podspread.policies.planner.methods.method import Move
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
 from podspread.policies.workloads.owners import top_owner
@@ -25,10 +25,9 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
     places = sorted(settled, key=lambda node: node.name != move.target.name)[:_MOST_PLACES]
     elsewhere = snapshot.nodes.usable_by(move.replacement.spec) - settled.named(node.name for node in places)
     owner, top = snapshot.owner(controller), top_owner(controller, snapshot)
-    grace = 0 if move.surge else move.pod.spec.grace_period  # A surge ends with the eviction.
-    timeout = grace + rebalance.move_timeout + (owner.min_ready if owner else 0)
+    timeout = rebalance.move_timeout + (owner.min_ready if owner else 0)
     after = layout.moved(move.source, move.target)
-    return MoveRecord(
+    record = MoveRecord(
         id=hashlib.sha256(f"{move.pod.namespace}/{move.pod.uid}/{now}".encode()).hexdigest()[:12],
         workload=top,
         controller=controller,
@@ -38,17 +37,16 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
         uid=move.pod.uid,
         newest=Newest.among(snapshot.pods.controlled_by(controller)),
         source=move.source.name,
-        target="" if move.room else move.target.name,
+        target=move.target.name,
         places=Places(
             tuple(node.labels[names.HOSTNAME] for node in places if names.HOSTNAME in node.labels),
             tuple(node.name for node in places if names.HOSTNAME not in node.labels),
         ),
-        nominate=not move.room and len(elsewhere) >= _LEAST_SAMPLE,
+        nominate=len(elsewhere) >= _LEAST_SAMPLE,
         phase=Phase.RECORDED,
         started=now,
         expires=now + timeout,
-        surge=move.surge,
         evacuation=move.evacuation,
-        room=move.room,
-        why=why_move(layout, after, evacuation=move.evacuation, new_node=bool(move.room)),
+        why=why_move(layout, after, evacuation=move.evacuation, new_node=bool(move.request)),
     )
+    return move.method.recorded(move, record, context)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.rate_limits import rate_limit_waits, room_request_waits
+from podspread.policies.eviction.rate_limits import rate_limit_waits
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.moves.ledger import History, MoveRecord
+from podspread.policies.moves.ledger import LastMove, MoveRecord
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
+from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.records import record_of
 from podspread.policies.planner.results.status import WorkloadStatus, by_owner, status_of
-from podspread.policies.planner.search.attempt import Move
 from podspread.policies.planner.upkeep.deletion_costs import cost_changes
 from podspread.policies.reasons import Block, not_settled
 from podspread.policies.simulation.reservations import reserved
@@ -28,7 +28,7 @@ Refusals = Callable[[SiblingGroup], Block | None]  # What stopped a workload's l
 class Survey:
     statuses: dict[OwnerRef, WorkloadStatus | None]  # None: the owner has no workload any more.
     moves: list[MoveRecord] = field(default_factory=list)
-    undone: list[History] = field(default_factory=list)
+    undone: list[LastMove] = field(default_factory=list)
     costs: list[tuple[Pod, int | None]] = field(default_factory=list)
     label_mistakes: dict[OwnerRef, str] = field(default_factory=dict)
     errors: list[Exception] = field(default_factory=list)
@@ -90,5 +90,4 @@ def _queued_behind(group: SiblingGroup, move: Move, context: Context) -> tuple[B
     """What the moves that start before this one, in the same round, make it wait for."""
     if any(map(context.ledger.move_of, group.owners)):
         return (not_settled("a move is under way"),)
-    for_room = room_request_waits(group.namespace, context) if move.room else ()
-    return (*rate_limit_waits(group, context), *for_room)
+    return (*rate_limit_waits(group, context), *move.method.waits(group.namespace, context))

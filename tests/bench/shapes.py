@@ -176,7 +176,14 @@ def one_evacuated(replicas: int) -> Scene:
 
 
 def full_zones(workloads: int) -> Scene:
-    scene = _with_workloads(workloads)
+    return _full_but_for_zone_a(_with_workloads(workloads))
+
+
+def one_in_full_zones(replicas: int) -> Scene:
+    return _full_but_for_zone_a(one_soft_deployment(replicas))
+
+
+def _full_but_for_zone_a(scene: Scene) -> Scene:
     for name in _node_names(scene):
         if name[0] != "a":
             for number in range(16):
@@ -228,6 +235,9 @@ SHAPES = [
     Shape("workloads to evacuate", cordoned, 200, _SURGE | {"evacuate": True}),
     Shape("replicas of one Deployment to evacuate", one_evacuated, 300, _SURGE | {"evacuate": True}),
     Shape("workloads that ask for room", full_zones, 200, _SURGE | {"requestRoom": True}),
+    Shape(
+        "replicas of one Deployment that asks for room", one_in_full_zones, 60, _SURGE | {"requestRoom": True}
+    ),
     Shape("workloads, and a tenth as many zones", many_zones, 200),
     Shape("workloads with affinity to one large Deployment", beside_a_cache, 200),
     Shape("workloads with an independent affinity term", independent_terms, 100),

@@ -11,6 +11,7 @@ from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.model.objects import JOB
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.planner.methods.next_step import method_of
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.planner.upkeep.affinity_gates import Resolution
 from podspread.policies.reasons import Block, Reason
@@ -119,12 +120,10 @@ class Reporter:
 
     def began(self, move: MoveRecord) -> None:
         """The old pod has been evicted, or for a surge taken out of its ReplicaSet."""
-        _log_pod("pod detached" if move.surge else "pod evicted", move)
-        target = move.room.place if move.room else f"{move.target} or an equally good node"
-        if move.surge:
-            message = f"Pod {move.pod} keeps serving on {move.source} until it is replaced on {target}"
-        else:
-            message = f"Evicted pod {move.pod} from {move.source}, to be replaced on {target}"
+        method = method_of(move)
+        _log_pod(method.began, move)
+        target = move.request.place if move.request else f"{move.target} or an equally good node"
+        message = method.announcement.format(pod=move.pod, source=move.source, target=target)
         message += f" ({move.why})" if move.why else ""
         old = Subject(kinds.POD, move.workload.namespace, move.pod, move.uid)
         self._write([old, *self._owner(move.workload, move.controller)], "Moving", message)

@@ -30,13 +30,13 @@ class Evictor:
     def __init__(self, api: Api, home: str, leading: Callable[[], bool], runtime: Runtime) -> None:
         self._api, self._home, self._leading, self._runtime = api, home, leading, runtime
 
-    def dry_run(self, namespace: str, name: str, *, surge: bool = False) -> Block | None:
+    def dry_run(self, namespace: str, name: str, *, budget_will_open: bool = False) -> Block | None:
         """Shows whether the eviction would be granted, and whether the API server reaches our webhook."""
         try:
             reached = eviction.dry_run_eviction(self._api, namespace, name)
         except ApiError as error:
-            # A surge opens a closed budget. Admission runs before the budget is asked.
-            if not (surge and error.status == 429 and eviction.answer_to(error) is Answer.BUDGET):
+            # Admission runs before the budget is asked.
+            if not (budget_will_open and error.status == 429 and eviction.answer_to(error) is Answer.BUDGET):
                 return _refusal(error, name)
             reached = names.PROBE_ANSWER in error.warnings
         return (

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from podspread.policies import kinds
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.lost_nodes import without_old_requests
 from podspread.policies.model import Namespace
-from podspread.policies.moves.ledger import History, Ledger
+from podspread.policies.moves.ledger import LastMove, Ledger
 from podspread.policies.planner.forecast import namespace_mistake
+from podspread.policies.planner.new_nodes.lost import without_old_requests
 from podspread.policies.planner.survey import Survey, survey
 from podspread.policies.reasons import Block, degraded
 from podspread.policies.skew.groups import SiblingGroup
@@ -147,8 +147,10 @@ class Leader:
         for move in before.moves.keys() - ledger.moves.keys():
             changes.controllers.add(before.moves[move].workload)
             changes.placements = True  # The room that it held is free.
-        if before.histories is not ledger.histories:
-            differing = (each for key, each in before.histories.items() if ledger.histories.get(key) != each)
+        if before.last_moves is not ledger.last_moves:
+            differing = (
+                each for key, each in before.last_moves.items() if ledger.last_moves.get(key) != each
+            )
             changes.controllers.update(each.workload for each in differing)
 
     def _check_labels(self, namespaces: set[str], context: Context) -> None:
@@ -181,7 +183,7 @@ def _unrecorded_outage_at(context: Context) -> float:
     return at if holding and at > context.ledger.outage_at else 0
 
 
-def _remembering(ledger: Ledger, undone: list[History], outage_at: float) -> Ledger:
-    for history in undone:
-        ledger = ledger.with_history(history)
+def _remembering(ledger: Ledger, undone: list[LastMove], outage_at: float) -> Ledger:
+    for last in undone:
+        ledger = ledger.with_last_move(last)
     return replace(ledger, outage_at=max(ledger.outage_at, outage_at))

@@ -9,16 +9,16 @@ from msgspec.structs import replace
 from podspread.policies import kinds
 from podspread.policies.backoff import Backoff
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.next_step import next_step
 from podspread.policies.kinds import OWNERS_BY_NAME, Kind
 from podspread.policies.model import Node, Object, Pod
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.model.selectors import Selector
-from podspread.policies.moves.facts import Action, Outcome
+from podspread.policies.moves.facts import Action, ActionResult
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.moves.observation import is_outdated, old_pod, replacement
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
-from podspread.policies.planner.search.attempt import Move
+from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.methods.next_step import method_of, next_step
 from podspread.policies.planner.upkeep.stranded import why_not_evict
 from podspread.policies.reasons import Block, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -87,7 +87,7 @@ class Preflight:
             agrees = all(pod.uid in live for pod in snapshot.pods.controlled_by(move.controller))
             if not (agrees and _all_cached([*(each.pod for each in listed), *others], snapshot)):
                 return _CACHE_DIFFERS
-            step = next_step(move, Outcome(), context)
+            step = next_step(move, ActionResult(), context)
         return Clearance(old, good_until) if step and step.action is Action.EVICT_SURGED else _CHANGED
 
     def check_stranded(self, pod: Pod, ledger: Ledger) -> Clearance | Block:
@@ -174,5 +174,9 @@ def _objection(move: MoveRecord, group: SiblingGroup, context: Context) -> Block
 
 
 def _is_the_same(move: Move, record: MoveRecord) -> bool:
-    same_way = (move.surge, move.evacuation, move.room) == (record.surge, record.evacuation, record.room)
-    return same_way and move.pod.uid == record.uid and (bool(move.room) or record.target in move.places)
+    same_way = (move.method, move.evacuation, move.request) == (
+        method_of(record),
+        record.evacuation,
+        record.request,
+    )
+    return same_way and move.pod.uid == record.uid and (bool(move.request) or record.target in move.places)

@@ -80,7 +80,7 @@ def is_overdue(move: MoveRecord, now: float) -> bool:
 
 
 def note_back_offs(ledger: Ledger, health: Health, namespace: str | None, now: float) -> None:
-    waiting = (each.workload for each in ledger.histories.values() if now < each.until)
+    waiting = (each.workload for each in ledger.last_moves.values() if now < each.until)
     _note_some(health, "backing off", [str(it) for it in waiting if namespace in (None, it.namespace)])
 
 

@@ -22,12 +22,11 @@ class PlannedMove(NamedTuple):
     source: Node
     target: Node  # With `room`, a made-up node.
     room: str | None  # A node that is yet to come, in words.
-    surge: bool
+    method: str
 
     def to_dict(self) -> dict[str, Any]:
         target = {"to": None, "room": self.room} if self.room else {"to": self.target.name}
-        method = "surge" if self.surge else "evict"
-        return {"pod": self.old.name, "from": self.source.name, **target, "method": method}
+        return {"pod": self.old.name, "from": self.source.name, **target, "method": self.method}
 
 
 class Forecast(Decision, frozen=True, kw_only=True, gc=False):

@@ -97,7 +97,7 @@ def blocks_of(decisions: Sequence[Decision]) -> tuple[Block, ...]:
 
 
 def _is_queued(decision: Decision) -> bool:
-    for_room = decision.move and decision.move.room  # Its own hourly limit ends by the clock alone.
+    for_room = decision.move and decision.move.request  # Its own hourly limit ends by the clock alone.
     return all(
         block.reason is Reason.MOVE_BUDGET and not (for_room and block.until) for block in decision.blocks
     )

@@ -1,1 +1,1 @@
-"""Which pod to move, and to which nodes."""
+"""The nodes that a replacement may go to, and what each would do for the spread."""

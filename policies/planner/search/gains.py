@@ -40,10 +40,7 @@ class Gains:
 
         A cordoned node comes first if it is as crowded as any on the first key that a move could improve.
         """
-        alike: dict[tuple[int | None, ...], NodeSet] = {(): self._occupied}
-        for levels in self._levels:
-            pairs = product(alike.items(), levels.items())
-            alike = {(*counts, n): both for (counts, nodes), (n, level) in pairs if (both := nodes & level)}
+        alike = self._alike()
         bounds = {counts: self._lower_bound(counts) for counts in alike}
         order = sorted(alike, key=lambda counts: (bounds[counts], [-(n or 0) for n in counts]))
         early = self._occupied.none()
@@ -55,6 +52,20 @@ class Gains:
         for nodes in filter(None, (early, self._occupied - early)):
             for counts in order:
                 yield from ((bounds[counts], node) for node in alike[counts] & nodes)
+
+    def fullest_first(self, position: int) -> Iterator[Node]:
+        """The occupied nodes, by how full their domain is on one key, and then on the last."""
+        alike = self._alike()
+        for counts in sorted(alike, key=lambda it: (it[position] or 0, it[-1] or 0), reverse=True):
+            yield from alike[counts]
+
+    def _alike(self) -> dict[tuple[int | None, ...], NodeSet]:
+        """The occupied nodes, by how many replicas their domain holds on each key."""
+        alike: dict[tuple[int | None, ...], NodeSet] = {(): self._occupied}
+        for levels in self._levels:
+            pairs = product(alike.items(), levels.items())
+            alike = {(*counts, n): both for (counts, nodes), (n, level) in pairs if (both := nodes & level)}
+        return alike
 
     def _lower_bound(self, counts: tuple[int | None, ...]) -> Change:
         return tuple(

@@ -10,6 +10,7 @@ from podspread.policies.moves.facts import Ending, Fact, Result
 from podspread.policies.moves.ledger import HOUR, Ledger, MoveRecord, Newest, Phase
 from podspread.policies.moves.observation import Observation
 from podspread.policies.moves.state_machine import Step, step
+from podspread.policies.planner.methods.evict import EVICT
 from tests.policies.scenes import LONG_AGO, NOW, Scene, ago, config, ready, reasons
 
 MINUTE = 60
@@ -47,7 +48,7 @@ def ended(ledger, result, namespace="shop", name="web", *, at=NOW):
 
 
 def back_off(ledger, now):
-    history = ledger.history_of(top("shop"))
+    history = ledger.last_move_of(top("shop"))
     return max(0, history.until - now) if history else 0
 
 
@@ -96,7 +97,7 @@ def test_only_a_move_that_did_not_help_holds_the_next_one_up(result, seconds_ago
 def test_the_time_for_a_replacement_runs_from_the_eviction_which_counts_once():
     move = record("shop", at=NOW - HOUR)
 
-    evicted = step(move, Observation(Fact.EVICTED), NOW)
+    evicted = step(move, EVICT.steps, Observation(Fact.EVICTED), NOW)
 
     ledger = with_step(Ledger().with_move(move), move, evicted, config(), NOW)
 

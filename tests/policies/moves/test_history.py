@@ -85,5 +85,5 @@ def test_a_ledger_keeps_only_the_last_100_for_a_history_that_cannot_be_written_a
         ledger = with_longest_names(ledger, number)
 
     assert list(ledger.finished) == finished(150)[-100:]
-    assert (ledger.version, Ledger.loads(ledger.dumps())) == (1, ledger)
+    assert Ledger.loads(ledger.dumps()) == ledger
     assert len(ledger.dumps()) < 200_000

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.steering import Pin
-from podspread.policies.moves.ledger import HOUR, History, Ledger, Room
+from podspread.policies.moves.ledger import HOUR, LastMove, Ledger, NodeRequest
 from tests.policies.moves.test_back_off import record
 from tests.policies.scenes import NOW
 
@@ -21,12 +21,14 @@ def test_a_state_of_version_1_opens_with_its_meaning():
     ledger = Ledger.loads(VERSION_1)
 
     assert ledger.move_of(OwnerRef("shop", "Deployment.apps", "web")).target == "b1"
-    assert ledger.history_of(OwnerRef("shop", "StatefulSet.apps", "db")).until == NOW + 60
+    assert ledger.last_move_of(OwnerRef("shop", "StatefulSet.apps", "db")).until == NOW + 60
     assert ledger.spent_by_namespace(NOW) == {"shop": 2}
 
 
-def test_a_state_of_version_1_is_written_back_whole():
-    assert json.loads(Ledger.loads(VERSION_1).dumps()) == json.loads(VERSION_1)
+def test_a_state_of_version_1_is_written_back_whole_as_version_2():
+    assert (json.loads(VERSION_1) | {"version": 2}).items() <= json.loads(
+        Ledger.loads(VERSION_1).dumps()
+    ).items()
 
 
 def test_no_text_is_an_empty_ledger():
@@ -61,13 +63,13 @@ def test_an_eviction_counts_for_an_hour_and_at_most_a_minute_more(later, spent):
 
 def test_old_evictions_and_histories_are_dropped_but_not_a_lost_replica():
     moved, short, new = (OwnerRef("shop", "App", name) for name in ("moved", "short", "new"))
-    ledger = Ledger().with_eviction("shop", NOW).with_history(History(workload=moved, ended=NOW))
-    ledger = ledger.with_history(History(workload=short, ended=NOW, replicas_before=3))
+    ledger = Ledger().with_eviction("shop", NOW).with_last_move(LastMove(workload=moved, ended=NOW))
+    ledger = ledger.with_last_move(LastMove(workload=short, ended=NOW, replicas_before=3))
 
     later = NOW + 3 * HOUR
-    ledger = ledger.with_eviction("shop", later).with_history(History(workload=new, ended=later))
+    ledger = ledger.with_eviction("shop", later).with_last_move(LastMove(workload=new, ended=later))
 
-    assert [history.workload for history in ledger.histories.values()] == [short, new]
+    assert [history.workload for history in ledger.last_moves.values()] == [short, new]
     assert len(ledger.spent) == 1
 
 
@@ -75,25 +77,18 @@ def test_failures_with_the_longest_names_leave_half_a_config_map_free():
     ledger = Ledger()
     for number in range(600):
         workload = OwnerRef("n" * 63, "K" * 253, f"{number:0253}")
-        ledger = ledger.with_history(
-            History(workload=workload, ended=NOW, failure="f" * 600, replicas_before=2)
+        ledger = ledger.with_last_move(
+            LastMove(workload=workload, ended=NOW, failure="f" * 600, replicas_before=2)
         )
 
     assert len(ledger.dumps()) < 1 << 19
-    assert ledger.history_of(workload)
+    assert ledger.last_move_of(workload)
 
 
-def test_version_2_is_written_only_while_version_1_cannot_hold_the_ledger():
-    evicting = Ledger().with_move(record("shop")).with_eviction("shop", NOW)
-    surge = replace(
-        record("other"), surge=True, room=Room(place="a node", pin=Pin(own_node=True), timeout=60)
-    )
-    newer = [
-        evicting.with_move(surge),
-        evicting.with_room_request("other", NOW),
-        evicting.with_bought_node(surge, "c1", NOW),
-    ]
+def test_a_request_for_a_node_is_stored_under_its_released_name_and_read_back():
+    request = NodeRequest(place="a node", pin=Pin(own_node=True), timeout=60)
+    move = replace(record("shop"), surge=True, request=request)
+    ledger = Ledger().with_move(move).with_room_request("shop", NOW).with_bought_node(move, "c1", NOW)
 
-    assert [json.loads(each.dumps())["version"] for each in (evicting, *newer)] == [1, 2, 2, 2]
-    assert [Ledger.loads(each.dumps()) for each in newer] == newer
-    assert {each.without_surges(until=0).dumps() for each in newer} == {evicting.dumps()}
+    assert json.loads(ledger.dumps())["moves"][move.id]["room"]["place"] == "a node"
+    assert Ledger.loads(ledger.dumps()) == ledger

@@ -11,6 +11,7 @@ from podspread.policies.moves.facts import NOTHING, Action, Fact, Result
 from podspread.policies.moves.ledger import Phase
 from podspread.policies.moves.observation import Observation
 from podspread.policies.moves.state_machine import step
+from podspread.policies.planner.methods.evict import EVICT
 from tests.policies.moves.test_back_off import record
 from tests.policies.scenes import NOW
 
@@ -22,7 +23,9 @@ MOVE = record("shop")
 
 
 def steps(phase, last, now=NOW):
-    return [step(replace(MOVE, phase=phase), Observation(seen | last), now) for seen in SNAPSHOTS]
+    return [
+        step(replace(MOVE, phase=phase), EVICT.steps, Observation(seen | last), now) for seen in SNAPSHOTS
+    ]
 
 
 @pytest.mark.parametrize("phase", [Phase.RECORDED, Phase.EVICTED, Phase.REPLACED])
@@ -52,4 +55,4 @@ def test_an_expired_move_ends_but_fails_only_on_what_the_api_server_confirms(pha
 def test_success_waits_for_min_ready_seconds_and_for_the_old_pod_to_go(available_at, old_pod, ends):
     observed = Observation(Fact.CREATED | Fact.BETTER | old_pod, available_at=available_at)
 
-    assert bool(step(replace(MOVE, phase=Phase.REPLACED), observed, NOW)) == ends
+    assert bool(step(replace(MOVE, phase=Phase.REPLACED), EVICT.steps, observed, NOW)) == ends

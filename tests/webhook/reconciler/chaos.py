@@ -145,7 +145,7 @@ class Chaos:
         assert not self._took_down, f"evicting pod {self._took_down} took a replica down"
         assert self.world.evictions() - evictions <= self.deployment["spec"]["replicas"], "the moves go on"
         check_tidy(self.world, fewest_ready=cluster.fewest_ready["shop", "web"])
-        assert (cluster.ledger.version, cluster.events("MoveFailed")) == (1, [])
+        assert cluster.events("MoveFailed") == []
 
     # Faults of the API server and the reconciler
 

@@ -55,7 +55,7 @@ def test_scaling_in_the_middle_ends_the_move_with_no_back_off():
     world.cluster.scale(3)
     world.run(10, until=world.results)
 
-    assert (world.results(), world.cluster.ledger.histories) == ({"superseded": 1}, {})
+    assert (world.results(), world.cluster.ledger.last_moves) == ({"superseded": 1}, {})
 
 
 def test_failures_in_three_namespaces_halt_all_moves_for_a_while():

@@ -1,7 +1,5 @@
 """Every move that changed something reaches the history once, and says why it was made."""
 
-import json
-
 import pytest
 
 from podspread.policies.moves import history
@@ -37,10 +35,7 @@ def is_about_history(request):
 
 
 def test_a_move_is_stored_with_its_spread_and_leaves_the_state_that_the_webhook_watches():
-    world, versions = World(stacked(4)), set()
-    world.cluster.watchers.append(
-        lambda *_: versions.add(json.loads(text_of(world, "state") or "{}").get("version"))
-    )
+    world = World(stacked(4))
 
     world.check_repaired(evictions=2)
 
@@ -49,7 +44,6 @@ def test_a_move_is_stored_with_its_spread_and_leaves_the_state_that_the_webhook_
     assert (first.namespace, first.kind, first.name, first.pod) == ("shop", "Deployment", "web", pod)
     assert (first.source, first.target, first.method) == ("a1", "b1", "evict")
     assert pod not in text_of(world, "state")
-    assert versions == {None, 1}
     assert world.cluster.events("Moving")[0]["message"].endswith(" (zones 4/0 to 3/1)")
 
 

@@ -65,7 +65,7 @@ def evictions_after(change, scene, *, stalled):
 
     with world.once(is_dry_run, strike) as fault:
         world.run(1, until=lambda: fault.hits)
-    assert world.evictions() or not (world.cluster.ledger.spent or world.cluster.ledger.histories)
+    assert world.evictions() or not (world.cluster.ledger.spent or world.cluster.ledger.last_moves)
     return world.evictions()
 
 

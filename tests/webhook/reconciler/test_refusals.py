@@ -53,7 +53,7 @@ def test_what_changes_while_the_request_is_on_its_way_is_left_to_the_api_server(
     with world.once(is_eviction, lambda request: change(world.cluster)):
         world.run(1, until=world.results)
 
-    assert (world.results(), world.evictions(), world.cluster.ledger.histories) == ({"abandoned": 1}, 0, {})
+    assert (world.results(), world.evictions(), world.cluster.ledger.last_moves) == ({"abandoned": 1}, 0, {})
 
 
 def firewall(world):

@@ -181,7 +181,7 @@ def test_waiting_takes_no_move_slot():
     assert (world.cluster.by_node("small"), world.reasons()) == ({"a1": 1, "b1": 1}, {"WaitingForRoom"})
 
 
-def test_requests_have_their_own_hourly_limit_and_the_ledger_returns_to_version_1():
+def test_requests_have_their_own_hourly_limit():
     world = asking(
         zone_b_is_full("shop", "two", "three"),
         {"reconciler": {"maxRoomRequestsPerHour": 2}},
@@ -193,13 +193,13 @@ def test_requests_have_their_own_hourly_limit_and_the_ledger_returns_to_version_
         {"rolled_back": 2},
         True,
     )
-    assert world.cluster.ledger.version == 2
+    assert world.cluster.ledger.room_requests
     world.run(5 * MINUTE)
     assert world.results() == {"rolled_back": 4}
 
     world.cluster.pause()
     world.run(HOUR + 2 * MINUTE)
-    assert json.loads(world.cluster.all("ConfigMap")[0]["data"]["state.json"])["version"] == 1
+    assert not world.cluster.ledger.room_requests
 
 
 def test_after_its_node_was_removed_three_times_no_more_is_asked_for_until_someone_acts():
@@ -237,15 +237,15 @@ def test_losing_several_nodes_at_once_counts_once():
     waiting(world)
 
 
-def test_nodes_that_lasted_a_day_are_forgotten_and_the_ledger_returns_to_version_1():
+def test_nodes_that_lasted_a_day_are_forgotten():
     world = asking()
     for lasts in (10 * MINUTE, 10 * MINUTE, 25 * HOUR):
         node = add_node(waiting(world), "b2")
         world.run(lasts)
-        version = world.cluster.ledger.version
+        remembered = world.cluster.ledger.bought
         remove_node(world, node)
 
-    assert version == 1
+    assert not remembered
     waiting(world)
 
 

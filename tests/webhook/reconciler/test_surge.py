@@ -47,7 +47,7 @@ def test_replicas_are_separated_with_none_down_and_one_extra(replicas, nodes, ev
     check_tidy(world, fewest_ready=replicas)
     assert (world.cluster.by_node(), world.results()) == (nodes, {"succeeded": evictions})
     assert (world.evictions(), world.cluster.most_live["shop", "web"]) == (evictions, replicas + 1)
-    assert (world.cluster.ledger.version, len(world.cluster.events("Moving"))) == (1, 2 * evictions)
+    assert len(world.cluster.events("Moving")) == 2 * evictions
 
 
 @pytest.mark.parametrize("rules", [{}, SOFT], ids=["no rules", "soft rules"])
@@ -237,7 +237,7 @@ def upgrade_to_observe(world):
 
 def upgrade_hook(world):
     assert not any(outcome.failed for outcome in cleanup.end_surges(Api(world.cluster), Installation()))
-    assert (leaving(world), world.cluster.ledger.version) == ([], 1)
+    assert (leaving(world), world.cluster.ledger.moves) == ([], {})
 
 
 def uninstall(world):
@@ -441,7 +441,7 @@ def test_the_old_pod_goes_when_its_deployment_is_deleted():
         cluster.remove(cluster.get(kind, name, "shop"))
     world.run(10)
 
-    assert (leaving(world), world.results(), world.cluster.ledger.version) == ([], {"superseded": 1}, 1)
+    assert (leaving(world), world.results(), world.cluster.ledger.moves) == ([], {"superseded": 1}, {})
 
 
 def test_the_old_pod_returns_to_a_replica_set_that_outlives_its_deployment():

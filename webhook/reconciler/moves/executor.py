@@ -6,7 +6,7 @@ from typing import ParamSpec, TypeVar
 
 from podspread.policies import names
 from podspread.policies.errors import InputError
-from podspread.policies.moves.facts import Action, Fact, Outcome
+from podspread.policies.moves.facts import Action, ActionResult, Fact
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
 from podspread.policies.reasons import Block, Reason, cannot_predict, degraded, not_settled
@@ -38,7 +38,7 @@ class Executor:
     ) -> None:
         self._api, self._cache, self._ledger = api, cache, ledger
         self._webhooks, self._preflight, self._evictor = webhooks, preflight, evictor
-        self._performers: dict[Action, Callable[[MoveRecord], Outcome]] = {
+        self._performers: dict[Action, Callable[[MoveRecord], ActionResult]] = {
             Action.WAIT_FOR_WEBHOOKS: self._wait_for_webhooks,
             Action.DRY_RUN_EVICTION: self._dry_run_eviction,
             Action.EVICT: self._evict,
@@ -50,36 +50,36 @@ class Executor:
             Action.EVICT_SURGED: self._evict_surged,
         }
 
-    def perform(self, action: Action, move: MoveRecord) -> Outcome:
+    def perform(self, action: Action, move: MoveRecord) -> ActionResult:
         """Raises ClusterError if it is unknown how the action went."""
         return self._performers[action](move)
 
-    def _wait_for_webhooks(self, move: MoveRecord) -> Outcome:
+    def _wait_for_webhooks(self, move: MoveRecord) -> ActionResult:
         return _unless(_reading(self._webhooks.wait_until_known, move.id), Fact.WEBHOOKS_KNOW)
 
-    def _dry_run_eviction(self, move: MoveRecord) -> Outcome:
+    def _dry_run_eviction(self, move: MoveRecord) -> ActionResult:
         return _unless(
             _reading(self._evictor.dry_run, move.workload.namespace, move.pod), Fact.DRY_RUN_PASSED
         )
 
-    def _evict(self, move: MoveRecord) -> Outcome:
+    def _evict(self, move: MoveRecord) -> ActionResult:
         return _unless(self._if_cleared(self._preflight.check_move, self._evictor.evict, move), Fact.EVICTED)
 
-    def _evict_surged(self, move: MoveRecord) -> Outcome:
+    def _evict_surged(self, move: MoveRecord) -> ActionResult:
         return _unless(
             self._if_cleared(self._preflight.check_surged, self._evictor.evict, move), Fact.EVICTED
         )
 
-    def _dry_run_surge(self, move: MoveRecord) -> Outcome:
+    def _dry_run_surge(self, move: MoveRecord) -> ActionResult:
         def both() -> Block | None:
             if not (old := get_pod(self._api, move.workload.namespace, move.pod, uid=move.uid)):
                 return not_settled(f"pod {move.pod} is gone")
-            refusal = self._evictor.dry_run(move.workload.namespace, move.pod, surge=True)
+            refusal = self._evictor.dry_run(move.workload.namespace, move.pod, budget_will_open=True)
             return refusal or self._detach_pod(old, move, dry_run=True)
 
         return _unless(_reading(both), Fact.DRY_RUN_PASSED)
 
-    def _detach(self, move: MoveRecord) -> Outcome:
+    def _detach(self, move: MoveRecord) -> ActionResult:
         def patch(cleared: Clearance) -> Block | None:
             return self._evictor.last_objection(cleared) or self._detach_pod(cleared.pod, move)
 
@@ -112,27 +112,31 @@ class Executor:
             return Block(Reason.CANNOT_SURGE, message, advice)
         return None
 
-    def _read_events(self, move: MoveRecord) -> Outcome:
+    def _read_events(self, move: MoveRecord) -> ActionResult:
         with self._cache.locked():
             new = replacement(move, self._cache.snapshot)
         said = autoscaler_says(self._api, new.namespace, new.uid) if new else ""
-        is_news = said and move.room and said != move.room.said
-        return Outcome(Fact.EVENTS_READ | Fact.NEWS, news=said) if is_news else Outcome(Fact.EVENTS_READ)
+        is_news = said and move.request and said != move.request.said
+        return (
+            ActionResult(Fact.EVENTS_READ | Fact.NEWS, news=said)
+            if is_news
+            else ActionResult(Fact.EVENTS_READ)
+        )
 
-    def _fence(self, move: MoveRecord) -> Outcome:
+    def _fence(self, move: MoveRecord) -> ActionResult:
         old = get_pod(self._api, move.workload.namespace, move.pod, uid=move.uid)
         if old is None or old.pod.terminating:
-            return Outcome(Fact.EVICTED)
+            return ActionResult(Fact.EVICTED)
         if surge_move_of(old.pod) == move.id:
-            return Outcome(Fact.DETACHED)
+            return ActionResult(Fact.DETACHED)
         touch = {names.TOUCHED: f"{move.id} {old.resource_version}"}
         try:
             patch_pod(self._api, old, {"metadata": {"annotations": touch}})
         except ClusterError as error:
-            return Outcome(Fact.NOT_FENCED, degraded(str(error)))
-        return Outcome(Fact.FENCED)
+            return ActionResult(Fact.NOT_FENCED, degraded(str(error)))
+        return ActionResult(Fact.FENCED)
 
-    def _read_replacement(self, move: MoveRecord) -> Outcome:
+    def _read_replacement(self, move: MoveRecord) -> ActionResult:
         with self._cache.locked():
             owner, cached = (
                 self._cache.snapshot.owner(move.controller),
@@ -143,10 +147,10 @@ class Executor:
         )
         new = move.replacement_among(each.pod for each in listed if each.pod.controller == move.controller)
         if new and new.ready_since is not None and new != cached:
-            return Outcome(
+            return ActionResult(
                 Fact.CACHE_LAGS, degraded(f"pod {new.name} is Ready, but our watch has yet to show it")
             )
-        return Outcome(Fact.CACHE_CONFIRMED)
+        return ActionResult(Fact.CACHE_CONFIRMED)
 
 
 def _reading(check: Callable[_P, _T], *arguments: _P.args, **keywords: _P.kwargs) -> _T | Block:
@@ -159,5 +163,5 @@ def _reading(check: Callable[_P, _T], *arguments: _P.args, **keywords: _P.kwargs
         return cannot_predict(f"an object that the move depends on is unreadable: {error}")
 
 
-def _unless(block: Block | None, fact: Fact) -> Outcome:
-    return Outcome(Fact.REFUSED, block) if block else Outcome(fact)
+def _unless(block: Block | None, fact: Fact) -> ActionResult:
+    return ActionResult(Fact.REFUSED, block) if block else ActionResult(fact)

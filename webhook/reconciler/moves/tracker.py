@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from podspread.policies.backoff import Backoff
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.next_step import next_step
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.back_off import with_step
-from podspread.policies.moves.facts import Action, Fact, Outcome, Result
+from podspread.policies.moves.facts import Action, ActionResult, Fact, Result
 from podspread.policies.moves.ledger import Ledger, MoveRecord, Phase
 from podspread.policies.moves.state_machine import Step
+from podspread.policies.planner.methods.next_step import method_of, next_step
 from podspread.policies.reasons import Block, degraded, failed_with, not_settled
 from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.logs import log
@@ -26,7 +26,7 @@ from podspread.webhook.reconciler.state import ContextSource, LeaderLedger
 from podspread.webhook.runtime import Runtime
 
 _RETRY = Backoff(first=0.25, longest=5)
-_NO_OUTCOME = Outcome()
+_NO_RESULT = ActionResult()
 
 
 class _Repeat(NamedTuple):
@@ -77,7 +77,7 @@ class Tracker:
         # In this order: a move that had no thread above has written all that it will.
         with self._contexts.locked() as context:
             moves = context.ledger.moves
-            steps = [(it, next_step(it, _NO_OUTCOME, context)) for it in moves.values() if it.id not in busy]
+            steps = [(it, next_step(it, _NO_RESULT, context)) for it in moves.values() if it.id not in busy]
         self._repeats = {key: each for key, each in self._repeats.items() if key in moves}
         for move, step in steps:
             if step and self._is_due(step, context.now):
@@ -113,7 +113,7 @@ class Tracker:
         self.refusals.note(move.workload, self._guarded(self._record_and_run, move), self._runtime.now())
 
     def _resume(self, move: MoveRecord) -> None:
-        if block := self._guarded(partial(self._run, last=_NO_OUTCOME), move):
+        if block := self._guarded(partial(self._run, last=_NO_RESULT), move):
             log("move not followed", level="warning", move=move.id, error=block.message)
 
     def _guarded(self, job: Callable[[MoveRecord], Block | None], move: MoveRecord) -> Block | None:
@@ -127,7 +127,7 @@ class Tracker:
             return failed_with(error, "the move", self._runtime.now())
 
     def _record_and_run(self, move: MoveRecord) -> Block | None:
-        dry_run = Action.DRY_RUN_SURGE if move.surge else Action.DRY_RUN_EVICTION
+        dry_run = method_of(move).dry_run
         # While a refusal lasts, finding that out should cost no write.
         if move.workload in self.refusals and (block := self._executor.perform(dry_run, move).block):
             return block
@@ -135,9 +135,9 @@ class Tracker:
         del self._ledger.unrecorded[move.id]
         if not self._ledger.is_stored(move):
             return not_settled("another move is under way")
-        return self._run(move, Outcome(Fact.JUST_RECORDED))
+        return self._run(move, ActionResult(Fact.JUST_RECORDED))
 
-    def _run(self, move: MoveRecord, last: Outcome) -> Block | None:
+    def _run(self, move: MoveRecord, last: ActionResult) -> Block | None:
         """Takes steps until the move ends or must wait. Returns why its last action did not work."""
         while True:
             with self._contexts.locked() as context:
@@ -152,7 +152,7 @@ class Tracker:
             self._store(move, step, context)
             if self._ledger.current().moves.get(move.id) != step.record or step.ending:
                 return last.block
-            move, last = step.record, _NO_OUTCOME
+            move, last = step.record, _NO_RESULT
 
     def _store(self, move: MoveRecord, step: Step, context: Context) -> None:
         self._ledger.write(lambda ledger: with_step(ledger, move, step, context.config, context.now))

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import Pod
 from podspread.policies.model.nodes.draining import is_draining
-from podspread.policies.planner.search.attempt import Attempt, Move
+from podspread.policies.planner.attempt import Attempt
+from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot

@@ -7,7 +7,8 @@ from podspread.policies.model import Pod
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.planner.search.attempt import Attempt, Move
+from podspread.policies.planner.attempt import Attempt
+from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.search.gains import Gains
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import or_accept, volume_pinned

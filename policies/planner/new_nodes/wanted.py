@@ -1,6 +1,5 @@
-"""Which new nodes would improve a workload's spread. `room` checks whether asking for one would work."""
+"""Which new nodes would improve a workload's spread. `trial` checks whether asking for one would work."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -34,22 +33,20 @@ def shares_one_node(layout: Layout) -> bool:
 
 def requests_for_spread(occupancy: Occupancy, context: Context) -> Iterator[Request]:
     """The new nodes that would lower the excess, best first."""
-    group, layout, snapshot = occupancy.group, occupancy.layout, context.snapshot
-    together = Counter(pod.node for pod in group.pods)
-    placed = [pod for pod in group.pods if snapshot.node(pod.node)]
-    pods = sorted(placed, key=lambda pod: (-together[pod.node], -pod.created, pod.name))
-    movable = [pod for pod in pods if not protection(pod, group.policy, snapshot, context.now)]
+    layout, snapshot, policy = occupancy.layout, context.snapshot, occupancy.group.policy
+
+    def pod_to_move(position: int) -> Pod | None:
+        pods = (pod for node in occupancy.gains().fullest_first(position) for pod in occupancy.on(node.name))
+        return next((pod for pod in pods if not protection(pod, policy, snapshot, context.now)), None)
+
     for position, spread in enumerate(layout.spreads):
-        if movable and spread.skewed and spread.key != names.HOSTNAME:
-            pod = max(
-                movable, key=lambda pod: spread.counts.get(snapshot.domain_of(pod, spread.key) or "", 0)
-            )
+        if spread.skewed and spread.key != names.HOSTNAME and (pod := pod_to_move(position)):
             others = tuple(_no_worse(pod, layout.spreads[:position], snapshot))
             for domain in _short_domains(pod, spread, occupancy, context):
                 pin = Pin((Requirement(spread.key, "In", (domain,)), *others))
                 yield Request(pod, f"a node in {spread.place(domain)}", pin)
-    if movable and shares_one_node(layout):
-        yield Request(movable[0], "a second node", Pin(own_node=True))
+    if shares_one_node(layout) and (pod := pod_to_move(-1)):
+        yield Request(pod, "a second node", Pin(own_node=True))
 
 
 def _short_domains(pod: Pod, spread: Spread, occupancy: Occupancy, context: Context) -> list[str]:
@@ -66,8 +63,8 @@ def _short_domains(pod: Pod, spread: Spread, occupancy: Occupancy, context: Cont
 
     domains = sorted(filter(helps, spread.open_domains), key=lambda it: (spread.counts.get(it, 0), it))
     # The autoscaler may have no node group in the first, so after each failure start with another.
-    history = context.ledger.history_of(occupancy.group.owners[0])
-    first = history.failures % len(domains) if history and domains else 0
+    last = context.ledger.last_move_of(occupancy.group.owners[0])
+    first = last.failures % len(domains) if last and domains else 0
     return domains[first:] + domains[:first]
 
 

@@ -8,22 +8,16 @@ from typing import NamedTuple
 import msgspec
 
 from podspread.policies import kinds, names
-from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.holds import pauses
-from podspread.policies.eviction.protections import protection
 from podspread.policies.model import Owner, Pod
-from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
+from podspread.policies.model.annotations.leaving import as_detached
 from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 from podspread.policies.model.objects import DEPLOYMENT, REPLICA_SET
 from podspread.policies.model.selectors import Selector
-from podspread.policies.moves.ledger import MoveRecord, Phase
-from podspread.policies.moves.observation import old_pod
 from podspread.policies.reasons import Block, Reason, clock_time, not_settled
 from podspread.policies.scheduler.filters.volumes import VolumeAccess
 from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.view import ClusterView, Index
-from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.workloads.budgets import budgets_of
 from podspread.policies.workloads.owners import top_owner
 
@@ -63,19 +57,6 @@ def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
         )
     refused = context.surge_refused.get(top.ref)
     return Obstacle(refused) if refused and context.now < (refused.until or 0) else None
-
-
-def why_not_finish(move: MoveRecord, context: Context) -> Block | None:
-    """What has come up, since a surge began, that forbids evicting its old pod."""
-    if not ((old := old_pod(move, context.snapshot)) and (leaving := leaving_of(old))):
-        return None
-    policy = context.policy_of(pod := as_put_back(old, leaving))
-    if not (policy and policy.mode is Mode.ENFORCE and policy.rebalance.surges):
-        return not_settled("no policy asks for a surge any more")
-    if move.phase is Phase.WAITING and not policy.rebalance.request_room:
-        return not_settled("no policy asks for room any more")
-    group = SiblingGroup(policy, move.controller, (move.workload,), [pod])
-    return next(pauses(group, context), None) or protection(pod, policy, context.snapshot, context.now)
 
 
 def _cannot_surge(message: str, remedy: str) -> Obstacle:

@@ -1,51 +1,31 @@
-"""Simulates the move of one pod, by eviction or by surge."""
+"""Simulates the move of one pod, by the methods that its policy allows."""
 
-import msgspec
 from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import MoveMethod
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.protections import budget_refusal, protection
-from podspread.policies.eviction.surge import why_not_surge
+from podspread.policies.eviction.protections import protection
 from podspread.policies.model import Node, Pod
 from podspread.policies.model.annotations.applied import authored
-from podspread.policies.model.annotations.leaving import as_detached
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.moves.ledger import Room
-from podspread.policies.planner.search.gains import Change, Departure
+from podspread.policies.planner.methods.evict import EVICT
+from podspread.policies.planner.methods.method import Method, Move
+from podspread.policies.planner.methods.surge import SURGE
+from podspread.policies.planner.search.gains import Departure
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import advice_on, limits, volume_pinned
 from podspread.policies.reasons import Block, Reason, cannot_predict
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.filters.volumes import VolumeAccess, VolumeTopology
 from podspread.policies.scheduler.refusal import Cause, Refusal
-from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.replacement import keeps_name
 from podspread.policies.simulation.reservations import Reservations
 from podspread.policies.skew.layout import open_nodes
-from podspread.policies.workloads.owners import top_owner
 
 _TRY_SURGE = "Set rebalance.method: surge, which starts the replacement first and so opens the budget."
 _TRY_ROOM = " With a node autoscaler, rebalance.method: surge and rebalance.requestRoom ask it for a node."
-
-
-class Move(msgspec.Struct, frozen=True):
-    pod: Pod
-    replacement: Pod
-    source: Node
-    target: Node  # The likeliest of `places`. With `room`, a made-up node.
-    places: NodeSet  # The equally good targets.
-    change: Change
-    surge: bool = False
-    evacuation: bool = False
-    room: Room | None = None
-
-    def __str__(self) -> str:
-        target = self.room.place if self.room else self.target.name
-        return f"pod {self.pod.name} from {self.source.name} to {target}"
 
 
 class Attempt:
@@ -80,7 +60,7 @@ class Attempt:
     def evacuation(self) -> Move | Block:
         """A surge to the node that is best for the spread, even if that makes the spread worse."""
         pod, context, self._evacuation = self._pod, self._context, True
-        if obstacle := why_not_surge(pod, context):
+        if obstacle := SURGE.obstacle(pod, context):
             return (
                 replace(obstacle.block, advice="Drain the node as usual.")
                 if obstacle.certain
@@ -92,29 +72,29 @@ class Attempt:
         if not (nodes := nodes - nodes.having(is_draining)):
             message = f"no node that stays can run pod {pod.name}, whose node {pod.node} is being drained"
             return Block(Reason.NO_ROOM, message, "Add such a node.")
-        return self._try(nodes, surge=True)
+        return self._try(nodes, SURGE)
 
     def _evict(self, nodes: NodeSet) -> Move | Block:
         """Where a surge could do what an eviction cannot, the advice says so."""
-        found = self._try(nodes, surge=False)
+        found = self._try(nodes, EVICT)
         closed = isinstance(found, Block) and found.reason is Reason.DISRUPTION_BUDGET
-        if isinstance(found, Move) or not (closed or self.full) or why_not_surge(self._pod, self._context):
+        if isinstance(found, Move) or not (closed or self.full) or SURGE.obstacle(self._pod, self._context):
             return found
         if not closed:
             return self._with_room_advice(found, nodes)
-        return replace(found, advice=_TRY_SURGE) if isinstance(self._try(nodes, surge=True), Move) else found
+        return replace(found, advice=_TRY_SURGE) if isinstance(self._try(nodes, SURGE), Move) else found
 
     def _surge_or_evict(self, nodes: NodeSet) -> Move | Block:
         rebalance = self._group.policy.rebalance
-        obstacle = why_not_surge(self._pod, self._context)
-        surged = obstacle.block if obstacle else self._try(nodes, surge=True)
+        obstacle = SURGE.obstacle(self._pod, self._context)
+        surged = obstacle.block if obstacle else self._try(nodes, SURGE)
         if isinstance(surged, Move):
             return surged
         if self.full:
             return surged if rebalance.request_room else self._with_room_advice(surged, nodes)
         if rebalance.method is MoveMethod.SURGE_ONLY or (obstacle and not obstacle.certain):
             return surged
-        evicted = self._try(nodes, surge=False)
+        evicted = self._try(nodes, EVICT)
         return evicted if obstacle or isinstance(evicted, Move) else surged
 
     def _with_room_advice(self, block: Block, nodes: NodeSet) -> Block:
@@ -122,15 +102,15 @@ class Attempt:
             return block
         return replace(block, advice=block.advice + _TRY_ROOM)
 
-    def _try(self, nodes: NodeSet, *, surge: bool) -> Move | Block:
-        if block := budget_refusal(self._pod, self._snapshot, surge=surge):
+    def _try(self, nodes: NodeSet, method: Method) -> Move | Block:
+        if block := method.budget_refusal(self._pod, self._snapshot):
             return block
         try:
-            return self._simulate(self._occupancy.replacement_for(self._pod, self._context), nodes, surge)
+            return self._simulate(self._occupancy.replacement_for(self._pod, self._context), nodes, method)
         except CannotPredict as error:
             return cannot_predict(str(error))
 
-    def _simulate(self, new: Pod, nodes: NodeSet, surge: bool) -> Move | Block:
+    def _simulate(self, new: Pod, nodes: NodeSet, method: Method) -> Move | Block:
         old, wishes = self._pod, []
         for limit in limits(old, new, self._occupancy, self._snapshot, self._reservations):
             if limit.soft and self._evacuation:
@@ -140,7 +120,7 @@ class Attempt:
             else:
                 return Block(limit.reason, f"{self._describe(nodes)[0]} {limit.why_not}", limit.advice)
         with self._snapshot.fork() as trial:
-            simulate_departure(old, trial, surge=surge)
+            method.depart(old, trial)
             if claim := trial.filter(VolumeAccess).anchor(old):
                 message = f"pod {old.name} shares the claim {claim} with a pod that stays on its node"
                 return Block(Reason.PROTECTED, message, advice_on(Cause.VOLUME_IN_USE))
@@ -154,7 +134,7 @@ class Attempt:
                 nodes = nodes & wish or nodes
             change, places = self._departure.best(nodes)
             target = self._likeliest(new, places)
-        return Move(old, new, self._departure.source, target, places, change, surge, self._evacuation)
+        return Move(method, old, new, self._departure.source, target, places, change, self._evacuation)
 
     def _describe(self, nodes: NodeSet) -> tuple[str, NodeSet]:
         """The targets that a message is to be about, and a name for them."""
@@ -182,14 +162,3 @@ class Attempt:
             return target
         settled = places.where(lambda node: node.ready_changed <= ready_by)
         return resources.roomiest(new, settled) if settled else target
-
-
-def simulate_departure(old: Pod, trial: Snapshot, *, surge: bool) -> None:
-    """Leaves the old pod as the scheduler will see it when it places the replacement."""
-    if surge:
-        assert old.controller
-        trial.place(as_detached(old, top_owner(old.controller, trial)))
-    elif keeps_name(old):
-        trial.remove(old)
-    else:  # It still holds its room, ports and anti-affinity.
-        trial.place(replace(old, terminating=True))

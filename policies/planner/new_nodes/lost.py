@@ -34,7 +34,7 @@ def without_old_requests(ledger: Ledger, context: Context) -> Ledger:
             return False
         return context.now < bought.last + DAY or _losses(bought, context) >= _MOST_LOSSES
 
-    return ledger.pruned(context.now, still_matters) if ledger.version > 1 else ledger
+    return ledger.pruned(context.now, still_matters) if ledger.bought or ledger.room_requests else ledger
 
 
 def _losses(bought: BoughtNodes, context: Context) -> int:

@@ -1,0 +1,69 @@
+"""Evicts the old pod first, so the workload is a replica short until the replacement is Ready."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.protections import only_budget
+from podspread.policies.model import Budget, Pod
+from podspread.policies.moves.facts import Action, Fact, Result
+from podspread.policies.moves.ledger import MoveRecord, Phase
+from podspread.policies.moves.rules import AFTER_A_CRASH, OWNER_CHANGED, REPLACED, WAIT, End, Rule, Table
+from podspread.policies.planner.methods.method import Method, Move
+from podspread.policies.reasons import Block, Reason
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.replacement import keeps_name
+
+_DONE = Fact.AVAILABLE | Fact.DRAINED
+_AFTER_EVICTION: Sequence[Rule] = (
+    (Fact.OWNER_CHANGED, OWNER_CHANGED),
+    (_DONE | Fact.BETTER, End(Result.SUCCEEDED, REPLACED)),
+    (_DONE | Fact.NO_BETTER, End(Result.MISSED, REPLACED + ", which did not help")),
+    (_DONE, End(Result.SUPERSEDED, REPLACED + ", but its policy or nodes have changed")),
+    # A stalled watch must not turn a move that went well into a failure.
+    (Fact.CACHE_LAGS, WAIT),
+    (
+        Fact.EXPIRED | Fact.CACHE_CONFIRMED,
+        End(Result.FAILED, "pod {pod} was evicted, and {lateness} in time"),
+    ),
+    (Fact.EXPIRED, Action.READ_REPLACEMENT),
+)
+_STEPS: Table = {
+    Phase.RECORDED: (
+        (Fact.REFUSED, End(Result.ABANDONED, "{refusal}")),
+        (Fact.JUST_RECORDED, Action.WAIT_FOR_WEBHOOKS),
+        (Fact.WEBHOOKS_KNOW, Action.DRY_RUN_EVICTION),
+        (Fact.DRY_RUN_PASSED, Action.EVICT),
+        (Fact.EVICTED, Phase.EVICTED),
+        *AFTER_A_CRASH,
+    ),
+    Phase.EVICTED: (*_AFTER_EVICTION, (Fact.CREATED, Phase.REPLACED)),
+    Phase.REPLACED: _AFTER_EVICTION,
+}
+
+
+class Evict(Method):
+    name, steps, dry_run = "evict", _STEPS, Action.DRY_RUN_EVICTION
+    began, announcement = "pod evicted", "Evicted pod {pod} from {source}, to be replaced on {target}"
+
+    def budget_refusal(self, pod: Pod, snapshot: Snapshot) -> Block | None:
+        if not isinstance(budget := only_budget(pod, snapshot), Budget):
+            return budget
+        if budget.allowed > 0:
+            return None
+        message = f"PodDisruptionBudget {budget.name} allows no disruption"
+        return Block(Reason.DISRUPTION_BUDGET, message, "Let it allow one disruption, or add a replica.")
+
+    def depart(self, old: Pod, trial: Snapshot) -> None:
+        if keeps_name(old):
+            trial.remove(old)
+        else:  # It still holds its room, ports and anti-affinity.
+            trial.place(replace(old, terminating=True))
+
+    def recorded(self, move: Move, record: MoveRecord, context: Context) -> MoveRecord:
+        """The move lasts until the old pod is gone."""
+        return replace(record, expires=record.expires + move.pod.spec.grace_period)
+
+
+EVICT = Evict()

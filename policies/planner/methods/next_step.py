@@ -1,0 +1,26 @@
+"""An open move's next step, by the table of its method."""
+
+from msgspec.structs import replace
+
+from podspread.policies.eviction.context import Context
+from podspread.policies.moves.facts import ActionResult
+from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.observation import observe
+from podspread.policies.moves.state_machine import Step, step
+from podspread.policies.moves.why import why_at_end
+from podspread.policies.planner.methods.evict import EVICT
+from podspread.policies.planner.methods.method import Method
+from podspread.policies.planner.methods.request_node import REQUEST_NODE
+from podspread.policies.planner.methods.surge import SURGE
+
+
+def method_of(move: MoveRecord) -> Method:
+    return REQUEST_NODE if move.request else SURGE if move.surge else EVICT
+
+
+def next_step(move: MoveRecord, last: ActionResult, context: Context) -> Step | None:
+    method = method_of(move)
+    found = step(move, method.steps, method.observe(move, observe(move, context, last), context), context.now)
+    if found and found.ending:
+        return found._replace(record=replace(move, why=why_at_end(move, found.ending, context)))
+    return found

@@ -1,0 +1,141 @@
+"""Starts the replacement first. The old pod leaves its ReplicaSet, and serves until it is replaced."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from podspread.policies.config.schema import Mode, Policy
+from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.holds import pauses
+from podspread.policies.eviction.protections import only_budget, protection
+from podspread.policies.model import Budget, Pod
+from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
+from podspread.policies.model.nodes.draining import is_draining
+from podspread.policies.moves.facts import Action, Fact, Result
+from podspread.policies.moves.ledger import MoveRecord, Phase
+from podspread.policies.moves.observation import Observation, old_pod
+from podspread.policies.moves.rules import (
+    AFTER_A_CRASH,
+    INTERRUPTED,
+    OWNER_CHANGED,
+    REPLACED,
+    WAIT,
+    End,
+    Rule,
+    Table,
+)
+from podspread.policies.planner.methods.method import Method, Move
+from podspread.policies.planner.methods.surge_obstacles import Obstacle, why_not_surge
+from podspread.policies.reasons import Block, Reason, not_settled
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.workloads.owners import available_since, top_owner
+
+
+def roll_back(why: str) -> End:
+    return End(Result.ROLLED_BACK, why + ", so pod {pod} stays on {source}")
+
+
+WHILE_DETACHED: Sequence[Rule] = (
+    (Fact.EVICTED, End(Result.SUCCEEDED, REPLACED)),
+    # A drain may evict the old pod before we do.
+    (Fact.OLD_POD_GOING | Fact.BETTER, End(Result.SUCCEEDED, REPLACED)),
+    (Fact.OLD_POD_GOING, End(Result.SUPERSEDED, "pod {pod} went away before it was replaced")),
+    (Fact.OWNER_CHANGED, OWNER_CHANGED),
+    (Fact.HELD, roll_back("{refusal}")),
+)
+CANNOT_CREATE: Rule = (Fact.CANNOT_CREATE, roll_back("its ReplicaSet cannot create a pod"))
+
+# No rule here puts the old pod back. That is done for every surged pod whose move is not in the ledger,
+# so it follows every ending, and the loss of the ledger too.
+_STEPS: Table = {
+    Phase.RECORDED: (
+        (Fact.REFUSED, End(Result.ABANDONED, "{refusal}")),
+        (Fact.JUST_RECORDED, Action.WAIT_FOR_WEBHOOKS),
+        (Fact.WEBHOOKS_KNOW, Action.DRY_RUN_SURGE),
+        (Fact.DRY_RUN_PASSED, Action.DETACH),
+        (Fact.DETACHED, Phase.DETACHED),
+        (Fact.EVICTED, INTERRUPTED),
+        # If a former leader's patch does arrive, the pod is put back. Waiting would keep new pods pinned.
+        (Fact.NOT_FENCED, INTERRUPTED),
+        *AFTER_A_CRASH,
+    ),
+    Phase.DETACHED: (
+        *WHILE_DETACHED,
+        (Fact.CREATED, Phase.REPLACED),
+        CANNOT_CREATE,
+        (Fact.EXPIRED, roll_back("{lateness} in time")),
+    ),
+    Phase.REPLACED: (
+        *WHILE_DETACHED,
+        (Fact.REFUSED | Fact.EXPIRED, roll_back("{refusal}")),
+        (Fact.REFUSED, WAIT),  # A PodDisruptionBudget takes a moment to count the replacement.
+        (Fact.AVAILABLE | Fact.BETTER, Action.EVICT_SURGED),
+        (Fact.AVAILABLE, roll_back("its replacement {replacement} on {node} would not help")),
+        (Fact.EXPIRED | Fact.BETTER, roll_back("not all replicas were available in time")),
+        (Fact.EXPIRED, roll_back("{lateness} in time")),
+    ),
+}
+
+
+class Surge(Method):
+    name, steps, dry_run = "surge", _STEPS, Action.DRY_RUN_SURGE
+    began, announcement = (
+        "pod detached",
+        "Pod {pod} keeps serving on {source} until it is replaced on {target}",
+    )
+
+    def obstacle(self, pod: Pod, context: Context) -> Obstacle | None:
+        return why_not_surge(pod, context)
+
+    def budget_refusal(self, pod: Pod, snapshot: Snapshot) -> Block | None:
+        if not isinstance(budget := only_budget(pod, snapshot), Budget):
+            return budget
+        if not budget.missing:
+            return None
+        message = f"PodDisruptionBudget {budget.name} would allow no disruption even with one more pod"
+        advice = "Make all the pods that it selects Ready, or lower its minAvailable."
+        return Block(Reason.DISRUPTION_BUDGET, message, advice)
+
+    def depart(self, old: Pod, trial: Snapshot) -> None:
+        assert old.controller
+        trial.place(as_detached(old, top_owner(old.controller, trial)))
+
+    def recorded(self, move: Move, record: MoveRecord, context: Context) -> MoveRecord:
+        return replace(record, surge=True)
+
+    def observe(self, move: MoveRecord, seen: Observation, context: Context) -> Observation:
+        if hold := self._why_not_finish(move, context):
+            seen = seen._replace(facts=seen.facts | Fact.HELD, refusal=hold)
+        if not seen.replacement or seen.available_at is None:
+            return seen
+        node = context.snapshot.node(seen.replacement.node)
+        if node and (is_draining(node) or not node.ready):  # The replacement will not last.
+            seen = seen._replace(facts=seen.facts & ~Fact.BETTER | Fact.NO_BETTER, crowding=())
+        return seen._replace(available_at=_all_available_at(move, context.snapshot))
+
+    def why_unwanted(self, move: MoveRecord, policy: Policy | None) -> str | None:
+        wanted = policy and policy.mode is Mode.ENFORCE and policy.rebalance.surges
+        return None if wanted else "no policy asks for a surge any more"
+
+    def _why_not_finish(self, move: MoveRecord, context: Context) -> Block | None:
+        """What has come up, since the surge began, that forbids evicting its old pod."""
+        if not ((old := old_pod(move, context.snapshot)) and (leaving := leaving_of(old))):
+            return None
+        policy = context.policy_of(pod := as_put_back(old, leaving))
+        if unwanted := self.why_unwanted(move, policy):
+            return not_settled(unwanted)
+        assert policy
+        group = SiblingGroup(policy, move.controller, (move.workload,), [pod])
+        return next(pauses(group, context), None) or protection(pod, policy, context.snapshot, context.now)
+
+
+def _all_available_at(move: MoveRecord, snapshot: Snapshot) -> float | None:
+    """A surge waits for all the ReplicaSet's pods, not only for the replacement."""
+    pods = [pod for pod in snapshot.pods.controlled_by(move.controller) if not pod.terminating]
+    times = [since for pod in pods if (since := available_since(pod, snapshot)) is not None]
+    owner = snapshot.owner(move.controller)
+    return max(times) if len(times) >= max(len(pods), owner.replicas if owner else 0) else None
+
+
+SURGE = Surge()

@@ -1,0 +1,1 @@
+"""Which node to ask an autoscaler for, and whether asking would work."""

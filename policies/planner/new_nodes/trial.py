@@ -1,0 +1,91 @@
+"""Simulates a move to a node that does not exist yet."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from podspread.policies import names
+from podspread.policies.errors import CannotPredict
+from podspread.policies.eviction.context import Context
+from podspread.policies.model import Node, Pod
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.selectors import Requirement, Selector
+from podspread.policies.model.steering import own_node_rule
+from podspread.policies.moves.ledger import NodeRequest
+from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.methods.request_node import REQUEST_NODE
+from podspread.policies.planner.new_nodes.lost import times_lost, why_no_more_nodes
+from podspread.policies.planner.new_nodes.wanted import Request
+from podspread.policies.planner.search.occupancy import Occupancy
+from podspread.policies.planner.search.targets import limits
+from podspread.policies.reasons import Block, Reason, cannot_predict
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.new_nodes import fits_a_new_node, node_like
+from podspread.policies.simulation.preemption import ordinary_victim
+from podspread.policies.simulation.reservations import Reservations
+
+
+def move_to_new_node(
+    request: Request, occupancy: Occupancy, context: Context, reservations: Reservations
+) -> Move | Block | None:
+    """The move that makes the request. None if an existing node would do, or a new one would not."""
+    old, snapshot = request.pod, context.snapshot
+    if obstacle := REQUEST_NODE.obstacle(old, context):
+        return obstacle.block
+    assert old.controller
+    if block := REQUEST_NODE.budget_refusal(old, snapshot) or why_no_more_nodes(old.controller, context):
+        return block
+    source = snapshot.node(old.node)
+    assert source
+    pin = replace(request.pin, requirements=(*request.pin.requirements, *_platform(source, snapshot)))
+    try:
+        new = occupancy.replacement_for(old, context)
+        nodes = snapshot.nodes.usable_by(new.spec).selected_by(Selector(pin.requirements))
+        nodes -= nodes.named([old.node] if pin.own_node and own_node_rule(new) else [])
+        if not _allows_such_a_node(request, new, nodes, occupancy, context, reservations):
+            return None
+        with snapshot.fork() as trial:
+            REQUEST_NODE.depart(old, trial)
+            if trial.fit(new, nodes).nodes or not fits_a_new_node(new, nodes, trial):
+                return None
+            if victim := ordinary_victim(new, nodes, trial):
+                who = f"pod {victim.namespace}/{victim.name}"
+                message = f"instead of waiting for {request.place}, the replacement would preempt {who}"
+                return Block(
+                    Reason.WOULD_PREEMPT,
+                    message,
+                    "Add the node yourself, or keep pods of negative priority there.",
+                )
+    except CannotPredict as error:
+        return cannot_predict(str(error))
+    timeout, losses = occupancy.group.policy.rebalance.room_timeout, times_lost(old.controller, context)
+    asked = NodeRequest(place=request.place, pin=pin, timeout=timeout, losses=losses)
+    target = node_like(next(iter(nodes), source), occupancy.unused_node_name(), meeting=pin.requirements)
+    return Move(REQUEST_NODE, old, new, source, target, nodes.none(), (), request.evacuation, asked)
+
+
+def _platform(source: Node, snapshot: Snapshot) -> Iterator[Requirement]:
+    """In a mixed cluster, the new node must be one on which the image is known to run."""
+    for key in (names.OS, names.ARCH):
+        if key in source.labels and len(snapshot.nodes.domains(key)) > 1:
+            yield Requirement(key, "In", (source.labels[key],))
+
+
+def _allows_such_a_node(
+    request: Request,
+    new: Pod,
+    nodes: NodeSet,
+    occupancy: Occupancy,
+    context: Context,
+    reservations: Reservations,
+) -> bool:
+    """Whether the author's preferences and the pod's dependents allow a node like these."""
+    snapshot, pinned = context.snapshot, {each.key for each in request.pin.requirements}
+    preferred = {it.key for each in new.spec.node_preferences for it in each.preference.match_expressions}
+    if not nodes and pinned & preferred:
+        return False
+    return all(
+        nodes & limit.allowed if nodes else limit.allowed == snapshot.nodes
+        for limit in limits(request.pod, new, occupancy, snapshot, reservations)
+        if limit.reason is not Reason.NO_ROOM and not (limit.soft and request.evacuation)
+    )
