@@ -1,4 +1,4 @@
-"""The one move that helps a workload most, or why there is none."""
+"""The one move that helps a sibling group most, or why there is none."""
 
 from collections.abc import Hashable, Iterator
 
@@ -15,12 +15,11 @@ from podspread.policies.planner.search.targets import or_accept, volume_pinned
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.filters.volumes import VolumeTopology
 from podspread.policies.simulation.reservations import Reservations
-from podspread.policies.skew.groups import SiblingGroup
-from podspread.policies.skew.layout import Layout, open_nodes
+from podspread.policies.skew.layout import open_nodes
 
 
 def best_move(occupancy: Occupancy, context: Context, reservations: Reservations) -> Move | list[Block]:
-    """For a workload whose pods are all scheduled."""
+    """For a group whose pods are all scheduled."""
     gains = occupancy.gains()
     best: Move | None = None
     obstacles: dict[Reason, Block] = {}
@@ -44,7 +43,7 @@ def best_move(occupancy: Occupancy, context: Context, reservations: Reservations
                 return best
     if best:
         return best
-    for block in _dead_ends(occupancy.group, occupancy.layout, gains, context):
+    for block in _dead_ends(occupancy, gains, context):
         obstacles.setdefault(block.reason, block)
     return list(obstacles.values())
 
@@ -57,19 +56,19 @@ def _distinct_pods(pods: list[Pod]) -> dict[Hashable, Pod]:
     return distinct
 
 
-def _dead_ends(group: SiblingGroup, layout: Layout, gains: Gains, context: Context) -> Iterator[Block]:
+def _dead_ends(occupancy: Occupancy, gains: Gains, context: Context) -> Iterator[Block]:
     """The skew that no move could lower, even in an empty cluster."""
-    snapshot = context.snapshot
+    snapshot, layout = context.snapshot, occupancy.layout
     reaching = snapshot.filter(VolumeTopology).reaching_claims
     for position, spread in enumerate(layout.spreads):
         if not spread.skewed:
             continue
         fullest = max(sorted(spread.counts), key=lambda domain: spread.counts[domain])
-        crowded = in_domains(snapshot.nodes, spread.key).labelled(spread.key, [fullest])
-        if not (pods := [pod for pod in group.pods if pod.node in crowded]):
+        crowded = in_domains(occupancy.nodes, spread.key).labelled(spread.key, [fullest])
+        if not (source := next(iter(crowded), None)):
             continue  # `plan` has put them on nodes that are yet to come.
-        pod, source = pods[0], snapshot.node(pods[0].node)
-        assert source
+        pod = occupancy.on(source.name)[-1]
+        pods = (each for node in crowded for each in occupancy.on(node.name))
         departure, nodes = gains.leaving(source), open_nodes(authored(pod), snapshot)
         if not departure.helping_key(position, nodes):
             message = f"no emptier domain than {spread.place(fullest)} has a node that its pods may run on"

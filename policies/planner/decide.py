@@ -1,4 +1,4 @@
-"""The next move of each workload, or why there is none. The reconciler and `plan` both ask here."""
+"""The next move of each sibling group, or why there is none. The reconciler and `plan` both ask here."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -31,7 +31,7 @@ from podspread.policies.workloads.owners import top_owner
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
-    """A workload and its layout. `decide` fills in the rest: what to do about it."""
+    """A sibling group and its layout. `decide` fills in the rest: what to do about it."""
 
     group: SiblingGroup
     layout: Layout
@@ -44,7 +44,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
 
 
 def needs_a_move(group: SiblingGroup, layout: Layout, snapshot: Snapshot) -> bool:
-    """Only such workloads are passed to `decide`."""
+    """Only such groups are passed to `decide`."""
     return _is_uneven(group, layout) or must_evacuate(group, snapshot)
 
 
@@ -54,7 +54,7 @@ def needs_another_move(occupancy: Occupancy) -> bool:
 
 
 def decide(subjects: Iterable[Decision], context: Context, reservations: Reservations) -> list[Decision]:
-    """One round, most urgent workload first. Each move that is found takes its room from the later ones.
+    """One round, most urgent group first. Each move that is found takes its room from the later ones.
 
     Nothing changes but the reservations.
     """
@@ -68,7 +68,7 @@ def decide(subjects: Iterable[Decision], context: Context, reservations: Reserva
 
 
 def urgency(policy: Policy, now: float) -> tuple[bool, bool, bool]:
-    """Enforced workloads sort first, then those in a window, then those that a `match` chose."""
+    """Enforced groups sort first, then those in a window, then those that a `match` chose."""
     return policy.mode is not Mode.ENFORCE, next_open(policy.rebalance.windows, now) > now, not policy.match
 
 
@@ -78,7 +78,7 @@ def _guarded(subject: Decision, context: Context, reservations: Reservations) ->
         if move := decision.move:
             reservations.hold(move.pod, move.replacement, move.target.name, subject.group)
         return decision
-    except Exception as error:  # A bug that one workload brings out, in a plugin too, must not stop the rest.
+    except Exception as error:  # A bug that one group brings out, in a plugin too, must not stop the rest.
         return replace(subject, blocks=(failed_with(error, "simulating the move", context.now),), error=error)
 
 
@@ -117,11 +117,7 @@ def _rebalance(
     group, layout = subject.group, subject.layout
     if not subject.simulated and (stops := _stops(group, context)):
         return replace(subject, blocks=stops)
-    found = best_move(occupancy, context, reservations)
-    if isinstance(found, list):
-        found = _ask_for_room(
-            found, requests_for_spread(occupancy, context), occupancy, context, reservations
-        )
+    found = _move_for_spread(occupancy, context, reservations)
     if isinstance(found, list):
         return replace(subject, blocks=tuple(found))
     if subject.simulated:
@@ -132,6 +128,21 @@ def _rebalance(
             return replace(subject, blocks=stops, undone=last)
     waits = (*_settling(group, found, context), *_waits(group, found, context))
     return replace(subject, move=found, blocks=waits, undone=last)
+
+
+def _move_for_spread(
+    occupancy: Occupancy, context: Context, reservations: Reservations
+) -> Move | list[Block]:
+    def ask(blocks: list[Block]) -> Move | list[Block]:
+        return _ask_for_room(
+            blocks, requests_for_spread(occupancy, context), occupancy, context, reservations
+        )
+
+    # Once `plan` has had to ask for a node, the next move most likely needs one too. That spares the search.
+    if occupancy.new_nodes and isinstance(found := ask([]), Move):
+        return found
+    found = best_move(occupancy, context, reservations)
+    return ask(found) if isinstance(found, list) else found
 
 
 def _ask_for_room(

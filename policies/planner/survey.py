@@ -1,4 +1,4 @@
-"""The reconciler's look at some top owners: their workloads' decisions, and the moves that start now."""
+"""The reconciler's look at some top owners: the decisions on their groups, and the moves that start now."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ Refusals = Callable[[SiblingGroup], Block | None]  # What stopped a workload's l
 
 @dataclass
 class Survey:
-    statuses: dict[OwnerRef, WorkloadStatus | None]  # None: the owner has no workload any more.
+    statuses: dict[OwnerRef, WorkloadStatus | None]  # None: the owner has no pod under a policy any more.
     moves: list[MoveRecord] = field(default_factory=list)
     undone: list[LastMove] = field(default_factory=list)
     costs: list[tuple[Pod, int | None]] = field(default_factory=list)

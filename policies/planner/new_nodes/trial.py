@@ -20,7 +20,7 @@ from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import limits
 from podspread.policies.reasons import Block, Reason, cannot_predict
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.new_nodes import fits_a_new_node, node_like
+from podspread.policies.simulation.new_nodes import fits_a_new_node, new_node_name, node_like
 from podspread.policies.simulation.preemption import ordinary_victim
 from podspread.policies.simulation.reservations import Reservations
 
@@ -60,7 +60,9 @@ def move_to_new_node(
         return cannot_predict(str(error))
     timeout, losses = occupancy.group.policy.rebalance.room_timeout, times_lost(old.controller, context)
     asked = NodeRequest(place=request.place, pin=pin, timeout=timeout, losses=losses)
-    target = node_like(next(iter(nodes), source), occupancy.unused_node_name(), meeting=pin.requirements)
+    target = node_like(
+        next(iter(nodes), source), new_node_name(occupancy.new_nodes + 1), meeting=pin.requirements
+    )
     return Move(REQUEST_NODE, old, new, source, target, nodes.none(), (), request.evacuation, asked)
 
 

@@ -12,7 +12,6 @@ from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.search.gains import Gains, Levels
 from podspread.policies.scheduler.filters.counts import DomainCounts
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.new_nodes import new_node_name
 from podspread.policies.simulation.replacement import replacement_for, replacement_like
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout, hosts_of, selects_only_siblings
@@ -28,7 +27,7 @@ class Occupancy:
         for pod in group.pods:
             self._by_node[pod.node].append(pod)
         self.nodes = snapshot.nodes.named(self._by_node)
-        self._new_nodes = 0
+        self.new_nodes = 0  # How many of the simulated moves went to a node that is yet to come.
         self._counts = [DomainCounts(spread.key, spread.counts) for spread in layout.spreads]
         self._only_siblings = dict.fromkeys(layout.own_rules, True)
         # By equivalence key. The victim is kept too, since its key is valid only as long as it exists.
@@ -37,10 +36,6 @@ class Occupancy:
     def on(self, node: str) -> list[Pod]:
         """Newest first, which is the order in which a ReplicaSet would remove them."""
         return sorted(self._by_node.get(node, ()), key=lambda pod: (-pod.created, pod.name))
-
-    def unused_node_name(self) -> str:
-        """A name for a node that is yet to come."""
-        return new_node_name(self._new_nodes + 1)
 
     def gains(self) -> Gains:
         return Gains(self.layout.spreads, self.nodes, list(self._levels()))
@@ -74,7 +69,7 @@ class Occupancy:
         self._by_node[source.name].remove(old)
         self._by_node[target.name].append(new)
         self.nodes |= self._snapshot.nodes.named([target.name])
-        self._new_nodes += target.name not in self.nodes
+        self.new_nodes += target.name not in self.nodes
         if not self._by_node[source.name]:
             self.nodes -= self.nodes.named([source.name])
         for spread, counts in zip(self.layout.spreads, self._counts, strict=True):
