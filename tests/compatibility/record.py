@@ -17,13 +17,14 @@ from pathlib import Path
 import surface
 
 from podspread import policies
+from podspread.policies import names
 from tests.sandbox import objects
 from tests.sandbox.cluster import own_cluster
 from tests.sandbox.kubelet import READY_AFTER
 from tests.sandbox.release import CHART, PODSPREAD
 from tests.sandbox.waiting import wait_for
 
-VALUES = {"policies": {"default": {"rebalance": {"manageDeletionCost": True}}}}
+VALUES = {"policies": {"default": {"rebalance": {"manageDeletionCost": True, "method": "surge"}}}}
 
 
 def record(cluster, folder: Path) -> None:
@@ -37,6 +38,14 @@ def record(cluster, folder: Path) -> None:
         state = json.loads(stored("ConfigMap", "podspread-state").get("state.json", "{}"))
         return state.get("histories") and state.get("moves") and state
 
+    def surged_pod():
+        pods = cluster.api.list("Pod", "shop")
+        return next((pod for pod in pods if names.LEAVING in pod["metadata"].get("annotations", {})), None)
+
+    def history_of_both_moves():
+        history = json.loads(stored("ConfigMap", "podspread-history").get("history.json", "{}"))
+        return len(history.get("moves", ())) == 2 and history
+
     cluster.add_nodes("a1", "b1")
     cluster.add_namespace("shop")
     paused = cluster.place(objects.deployment("paused", "shop"), {"a1": 2})
@@ -45,10 +54,12 @@ def record(cluster, folder: Path) -> None:
     release = cluster.install(VALUES)
     cluster.opt_in("shop")
 
+    save("surged-pod.json", {"apiVersion": "v1", "kind": "Pod"} | wait_for(surged_pod))
     save("state.json", wait_for(state_during_the_second_move))
     scraped = {it: release.pods(it)[0].get("/metrics").data.decode() for it in ("webhook", "reconciler")}
     wait_for(lambda: cluster.by_zone(web) == {"a": 2, "b": 2})
     wait_for(lambda: all("podspread.dev/deletion-cost" in str(pod) for pod in cluster.pods(web)))
+    save("history.json", wait_for(history_of_both_moves))
     save("secret.json", stored("Secret", "podspread-tls"))
 
     maps = [each.get("data", {}) for each in cluster.api.list("ConfigMap", "podspread")]
