@@ -16,6 +16,9 @@ from podspread.policies import Snapshot, load_config, mutate
 from podspread.policies.config.load import load_values
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.annotations.applied import applied_to
+from podspread.policies.model.annotations.leaving import as_put_back, leaving_of
+from podspread.policies.model.decoding.decode import from_dict
+from podspread.policies.moves import history
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
 from podspread.policies.reasons import Reason
@@ -47,6 +50,15 @@ def webhook(tmp_path_factory):
 
 def read(file):
     return json.loads(file.read_text())
+
+
+def stored_as(name):
+    """That file of each release that has the format."""
+    return [folder / name for folder in RELEASES if (folder / name).exists()]
+
+
+def release_of(file):
+    return file.parent.name
 
 
 def lost(old, new, path=""):
@@ -119,10 +131,13 @@ def test_a_dump_gives_the_same_workloads_and_skews(folder):
     old, new = read(folder / "plan.json"), planned("--cluster", folder / "dump.json")
     for workload in (*old["workloads"], *new["workloads"]):
         workload["blocked"] = "Paused" in [block["reason"] for block in workload["blocked"]]
+        workload.pop("ifResumed", None)  # Like the other reasons, it depends on the clock.
 
     assert [workload["blocked"] for workload in old["workloads"]].count(True) == 1
     assert lost(old["workloads"], new["workloads"]) == []
     assert old.keys() <= new.keys()
+    is_version_1 = read(folder / "dump.json")["podspread"]["version"] == 1
+    assert sum("dump of version 1 may lack" in each for each in new["warnings"]) == is_version_1
 
 
 def test_the_state_opens_whole(folder):
@@ -156,6 +171,24 @@ def test_the_annotations_on_pods_are_still_understood(folder):
     for pod in admitted:
         stored = json.loads(pod.annotations["podspread.dev/applied"])
         assert lost(stored, json.loads(applied_to(pod).dumps())) == []
+
+
+@pytest.mark.parametrize("file", stored_as("history.json"), ids=release_of)
+def test_the_history_opens_whole(file):
+    moves = history.loads(file.read_text())
+
+    assert len(moves) == 2
+    assert lost(read(file)["moves"], json.loads(history.dumps(moves))["moves"]) == []
+
+
+@pytest.mark.parametrize("file", stored_as("surged-pod.json"), ids=release_of)
+def test_a_surged_pod_can_still_be_put_back(file):
+    pod = from_dict(read(file))
+    leaving = leaving_of(pod)
+
+    assert lost(json.loads(pod.annotations["podspread.dev/leaving"]), json.loads(leaving.dumps())) == []
+    back = as_put_back(pod, leaving)
+    assert back.controller.name == f"web-{back.labels['pod-template-hash']}"
 
 
 def test_the_result_of_mutate_keeps_its_attributes():

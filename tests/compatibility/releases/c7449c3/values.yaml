@@ -1,0 +1,164 @@
+# `null` removes a default. An unknown key or a wrong value is an error.
+
+# ---- What podspread does. These keys are also the program's configuration.
+
+# The most that any policy may do: observe (report only), mutate (add rules too), enforce (evict too).
+mode: enforce
+
+policies:
+  # For namespaces and pods labelled podspread.dev/policy=default.
+  default:
+    spread:
+      zone: {topologyKey: topology.kubernetes.io/zone, extraSkew: 10%}
+      host: {topologyKey: kubernetes.io/hostname, extraSkew: 25%}
+    # rebalance:
+    #   # surge starts a Deployment's replacement before it evicts the old pod, and evicts first where it cannot.
+    #   # surgeOnly never evicts first. Either lets the reconciler change a pod's owner: see docs/security.md.
+    #   method: surge
+    #   # Leave a replacement Pending for up to roomTimeout, so that an autoscaler adds a node where one is needed.
+    #   requestRoom: true
+    #   roomTimeout: 15m
+    #   # Surge pods off nodes that are cordoned or being removed, lone replicas too.
+    #   evacuate: true
+  # For cluster DNS, with no label anywhere. Under `enforce`, a stacked DNS pod may be evicted.
+  dns:
+    match:
+      - namespace: kube-system
+        podSelector:
+          matchExpressions: [{key: k8s-app, operator: In, values: [kube-dns, coredns]}]
+    spread:
+      zone: {topologyKey: topology.kubernetes.io/zone}
+      host: {topologyKey: kubernetes.io/hostname, method: antiAffinity, inject: always}
+    rebalance:
+      protect: {critical: false, hostPath: false}
+
+# On more nodes than this, preferred antiAffinity entries are added as topologySpread.
+antiAffinityNodeLimit: 300
+
+# Pods to mark as daemon pods for Cluster Autoscaler, in every namespace.
+daemons:
+  # Kind.group of the pod's controller, in any version.
+  ownerKinds: [ExtendedDaemonSetReplicaSet.datadoghq.com, DaemonSet.apps.kruise.io]
+  # As in a policy, for daemon pods that their owner's kind does not give away.
+  match: []
+
+reconciler:
+  enabled: true
+  # How long a workload must be whole, and a node Ready, before a move involves it.
+  settle: 1m
+  # For the replacement to become available, on top of the old pod's grace period.
+  moveTimeout: 5m
+  # No move for this long after most of a zone's nodes turn NotReady, or come back.
+  outageHold: 15m
+  maxConcurrentMoves: 10
+  maxMovesPerHour: 120
+  # Moves that ask an autoscaler for a node, under a policy's rebalance.requestRoom.
+  maxRoomRequestsPerHour: 10
+  # The schedulers whose filters podspread can predict.
+  schedulerNames: [default-scheduler, gke.io/optimize-utilization-scheduler]
+
+  # ---- How it runs. From here on, only the chart reads the keys.
+
+  # One replica leads; any other stands by with a full cache.
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 768Mi}
+
+webhook:
+  replicas: 2
+  # A private GKE control plane reaches only 443 and 10250. With hostNetwork, 10250 is the kubelet's: pick another.
+  port: 10250
+  metricsPort: 8080
+  # For a control plane that cannot reach pod addresses, as on EKS with another CNI.
+  hostNetwork: false
+  # With Fail, chosen pods cannot be created while the webhook is down. Under `observe` it is always Ignore.
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  # How long a stopping replica keeps answering, while the API server learns that it is going.
+  drainSeconds: 5
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 256Mi}
+
+service:
+  port: 443
+
+certs:
+  # selfManaged, certManager or existingSecret.
+  mode: selfManaged
+  lifetime: 2160h
+  caLifetime: 43800h
+  # Needed for existingSecret: a Secret with tls.crt, tls.key and ca.crt. Otherwise FULLNAME-tls.
+  secretName: ""
+  # For certManager: your own issuer, as {name, kind, group}. Empty makes a CA for this release.
+  issuerRef: {}
+
+# No image is published: build the Dockerfile and push it to a registry of yours.
+image:
+  repository: podspread
+  # Empty means the chart's appVersion. A digest wins over the tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# For every pod of the chart.
+imagePullSecrets: []
+tolerations: []
+nodeSelector: {}
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  # On OpenShift, which assigns its own, set both to null.
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+
+# For the webhook's replicas. minAvailable, if you set it, replaces maxUnavailable.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# From Kubernetes 1.30: ValidatingAdmissionPolicies that hold podspread's accounts to the fields they need.
+admissionPolicy:
+  enabled: true
+
+# The Job that takes back what would outlive `helm uninstall`.
+cleanup:
+  enabled: true
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 256Mi}
+
+# Each list holds NetworkPolicy peers.
+networkPolicy:
+  enabled: false
+  # Who may call the webhook. Empty means anyone, as only you know the API server's addresses.
+  webhookFrom: []
+  # Who may read metrics, besides the reconciler.
+  metricsFrom: [{namespaceSelector: {}}]
+  # Where the API server is. Empty allows all egress.
+  apiServerTo: []
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+nameOverride: ""
+fullnameOverride: ""
