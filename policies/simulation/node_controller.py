@@ -3,9 +3,7 @@
 from collections import defaultdict
 
 from podspread.policies import names
-from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Node, Pod, Spec, Taint, Toleration
-from podspread.policies.model.decoding.decode import read_template
+from podspread.policies.model import Node, Spec, Taint, Toleration
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.snapshot import Snapshot
 
@@ -30,7 +28,6 @@ class NodeController:
         for node in self._nodes:
             zones[node.labels.get(_REGION), node.labels.get(names.ZONE)].append(node.name)
         self._small_zones = [self._nodes.named(it) for it in zones.values() if len(it) <= _LARGEST_SMALL_ZONE]
-        self.knows_time_limits = not _lacks_toleration_seconds(snapshot)
 
     def halted(self, lost: NodeSet) -> NodeSet:
         """The lost nodes whose pods are never evicted: most of a small zone is down, but not all of it."""
@@ -43,8 +40,7 @@ class NodeController:
     def never_evicts(self, spec: Spec) -> bool:
         """Whether the pod tolerates an unreachable node with no time limit."""
         found = _toleration(spec)
-        # Only a toleration that names its effect can have a time limit.
-        return found is not None and found.seconds is None and (self.knows_time_limits or not found.effect)
+        return found is not None and found.seconds is None
 
     def stops_autoscaler(self, lost: NodeSet) -> bool:
         down = len(lost | self._unready)
@@ -54,21 +50,6 @@ class NodeController:
 def _toleration(spec: Spec) -> Toleration | None:
     """The first that matches is the one that counts."""
     return next((each for each in spec.tolerations if each.tolerates(_NO_EXECUTE)), None)
-
-
-def _lacks_toleration_seconds(snapshot: Snapshot) -> bool:
-    """Older dumps left the field out. The toleration that the API server adds always has it."""
-    if any(each.seconds is not None for pod in snapshot.pods for each in pod.spec.tolerations):
-        return False
-    return any(_has_added_toleration(pod, snapshot) for pod in snapshot.pods)
-
-
-def _has_added_toleration(pod: Pod, snapshot: Snapshot) -> bool:
-    owner = snapshot.owner(pod.controller) if pod.controller and _toleration(pod.spec) else None
-    try:
-        return bool(owner and owner.template and not _toleration(read_template(owner.template).spec))
-    except CannotPredict:
-        return False
 
 
 def _is_ready(node: Node) -> bool:

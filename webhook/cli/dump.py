@@ -10,7 +10,7 @@ import msgspec
 from podspread.policies.formats.redaction import redacted
 from podspread.policies.kinds import FOR_SURGE
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.webhook.cli.input.dump_format import KEY, VERSION, DumpNote
+from podspread.webhook.cli.input.dump_format import FIELDS, KEY, VERSION, DumpNote
 from podspread.webhook.cli.options import cluster_options, which_installation_option
 from podspread.webhook.cli.output.terminal import Progress, ascii_json, note
 from podspread.webhook.cluster.api import Api, connect
@@ -36,7 +36,7 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
     for item in _items(api, complete):
         sys.stdout.buffer.write(before + ascii_json(item))
         before = b",\n"
-    ending = msgspec.json.encode(DumpNote(VERSION, time, tuple(sorted(complete)), installed))
+    ending = msgspec.json.encode(DumpNote(VERSION, time, (*sorted(complete), *FIELDS), installed))
     sys.stdout.buffer.write(b'\n],"%b":%b}\n' % (KEY.encode(), ascii_json(ending)))
 
 

@@ -111,7 +111,7 @@ def _filed(path: str, config: Config | None, progress: Progress) -> Subject:
     progress.show(f"Reading {name_of(path)}")
     snapshot, dumped = read_cluster_file(path, needed=(kinds.NODE, kinds.NAMESPACE))
     installed = dumped.installed if dumped else None
-    warnings = [] if dumped else _gaps_in(snapshot)
+    warnings = dumped.warnings() if dumped else _gaps_in(snapshot)
     if installed and not config and not _has_defaults(installed):
         warnings.append(
             f"these are the defaults, but {installed} was installed with other values; "

@@ -75,14 +75,6 @@ def test_a_pod_that_tolerates_an_unreachable_node_for_ever_stays_until_the_node_
     assert in_both_models(scene) == [unreachable, "2 1 2"]
 
 
-def test_an_older_dump_without_toleration_seconds_does_not_make_every_pod_stay():
-    scene = three_zones()
-    scene.deployment("web", {"a1": 1, "c1": 1})
-    for pod in scene.pods("web"):
-        pod["spec"]["tolerations"] = [FOREVER]  # The API server's own, as such a dump has it.
-    assert figures(outcome(scene)) == "2 1 2"
-
-
 @pytest.mark.parametrize(
     ("size", "down", "evicted"),
     [(4, 3, False), (4, 4, True), (3, 2, True), (6, 3, True), (50, 28, False), (51, 29, True)],

@@ -163,7 +163,7 @@ def without(kind):
         pytest.param(
             '{"kind":"Status","status":"Failure","message":"no"}', "error from the API", id="status"
         ),
-        pytest.param(json.dumps(LIST | {"podspread": {"version": 2}}), "dump of version 2", id="newer dump"),
+        pytest.param(json.dumps(LIST | {"podspread": {"version": 3}}), "dump of version 3", id="newer dump"),
     ],
 )
 def test_a_bad_file_is_one_message_with_its_name_and_the_cause(read, tmp_path, content, message):

@@ -1,28 +1,93 @@
-"""What `podspread dump` adds to a plain List, under a key of its own."""
+"""What `podspread dump` adds to a plain List, under a key of its own, and how version 1 is migrated.
 
+A dump leaves out a field that has its default, so the objects cannot show whether a field was recorded at
+all. `DumpNote.complete` says so, for fields as for kinds: what it does not name, the dump does not know.
+"""
+
+from itertools import groupby
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from podspread.policies.errors import InputError
+from podspread.policies.errors import CannotPredict, InputError
+from podspread.policies.model import Owner, Spec, Toleration
+from podspread.policies.model.decoding.decode import read_template
+from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.release.find_release import Installed
 
 KEY = "podspread"
-VERSION = 1
+VERSION = 2
+
+# When dumps start to record a field, add its name here. One name may stand for fields that came together.
+FIELDS = (
+    "tolerationSeconds",
+    "strategy",
+    "podManagementPolicy",
+    "preemptionPolicy",
+    "currentHealthy",  # With desiredHealthy.
+    "owners' conditions",
+    "startTime",
+    "cordon times",
+    "podspread.dev/leaving",
+    "declaredFeatures",  # With what pods need of them: os, hostUsers, restartPolicyRules, bindMountOptions.
+    "schedulingGroup",  # With workloadRef.
+    "evictionResponders",
+    "pod-level allocations",  # With extendedResourceClaimStatus.
+)
+
+# What the API server gives a pod that has no such toleration, but for its time limit.
+_ADDED = {
+    Toleration(f"node.kubernetes.io/{state}", "Exists", effect="NoExecute")
+    for state in ("not-ready", "unreachable")
+}
+_ADDED_SECONDS = 300
 
 
 class DumpNote(msgspec.Struct, frozen=True):
     version: int
     time: str
-    complete: tuple[str, ...]  # Each Kind.group that was listed in full, even if it had no objects.
+    complete: tuple[str, ...]  # Each Kind.group that was listed in full, and the FIELDS recorded.
     installed: Installed | None = None
+
+    def warnings(self) -> list[str]:
+        unknown = ", ".join(name for name in FIELDS if name not in self.complete)
+        advice = "A result that depends on them may be wrong, so make a new dump"
+        return [f"this dump of version {self.version} may lack {unknown}. {advice}"] if unknown else []
 
 
 def read_note(note: Any) -> DumpNote:
-    if isinstance(note, dict) and note.get("version") != VERSION:
+    if isinstance(note, dict) and note.get("version") not in range(1, VERSION + 1):
         version = repr(note.get("version"))[:20]
-        raise InputError(f"it is a dump of version {version}, and this podspread reads version {VERSION}")
+        raise InputError(f"it is a dump of version {version}, and this podspread reads 1 to {VERSION}")
     try:
         return msgspec.convert(note, DumpNote)
     except msgspec.ValidationError as error:
         raise InputError(f"its key `{KEY}` is not as `podspread dump` writes it: {error}") from None
+
+
+def migrate(snapshot: Snapshot, note: DumpNote) -> None:
+    """Gives the tolerations that the API server added to a pod their time limit back.
+
+    Every other missing field reads as its default. This one would read as "never evicted", for every pod.
+    """
+    if "tolerationSeconds" in note.complete:
+        return
+    for (spec, controller), pods in groupby(list(snapshot.pods), lambda pod: (pod.spec, pod.controller)):
+        is_daemon = controller and controller.kind == "DaemonSet.apps"  # Its own have no limit.
+        if not (is_daemon or _ADDED.isdisjoint(spec.tolerations)):
+            migrated = _with_time_limits(spec, snapshot.owner(controller) if controller else None)
+            for pod in pods:
+                snapshot.put(replace(pod, spec=migrated))
+
+
+def _with_time_limits(spec: Spec, owner: Owner | None) -> Spec:
+    """A toleration that the pod's template has too is its author's, and stays as it is written."""
+    if any(each.seconds is not None for each in spec.tolerations):
+        return spec
+    try:
+        added = _ADDED.difference(read_template(owner.template if owner else b"").spec.tolerations)
+    except CannotPredict:
+        added = _ADDED
+    limited = (replace(each, seconds=_ADDED_SECONDS) if each in added else each for each in spec.tolerations)
+    return replace(spec, tolerations=tuple(limited))

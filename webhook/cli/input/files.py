@@ -16,7 +16,7 @@ from podspread.policies.formats.yaml_stream import read_yaml
 from podspread.policies.model import Extra, Object, Owner, Pod
 from podspread.policies.model.decoding.decode import decode, decode_array, from_dict, to_json
 from podspread.policies.scheduler.snapshot import Snapshot, kind_of
-from podspread.webhook.cli.input.dump_format import KEY, DumpNote, read_note
+from podspread.webhook.cli.input.dump_format import KEY, DumpNote, migrate, read_note
 from podspread.webhook.cli.input.text import reading, text_of
 from podspread.webhook.cluster.list_all import without_collection
 
@@ -45,6 +45,8 @@ def read_cluster_file(path: str, *, needed: Iterable[kinds.Kind]) -> ClusterFile
             raise InputError(f"it holds no objects of a cluster; make it with {HOW_TO_DUMP}")
         if missing := [kind.plural for kind in needed if kind.qualified not in loader.seen]:
             raise InputError(f"it has no {' and no '.join(missing)}; make it with {HOW_TO_DUMP}")
+        if loader.note:
+            migrate(loader.snapshot, loader.note)
     # kubectl's output cannot tell "none" from "not asked for", and many clusters have no PDBs.
     complete = loader.note.complete if loader.note else (kinds.DISRUPTION_BUDGET.qualified,)
     loader.snapshot.know_only((*loader.seen, *complete))
