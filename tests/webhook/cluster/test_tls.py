@@ -1,5 +1,7 @@
+import json
 import socket
 import ssl
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +79,18 @@ def test_a_client_certificate_is_presented(cluster):
     path = Certificate(cluster.folder / "alice", cluster.ca).path
 
     assert list(cluster.connect(user={"client-certificate": path, "client-key": path}).list(NODE))
+    assert cluster.requests[0].peer["subject"] == ((("commonName", "alice"),),)
+
+
+def test_a_plugin_supplies_a_client_certificate(cluster):
+    cluster.server.tls.verify_mode = ssl.CERT_REQUIRED
+    cluster.server.tls.load_verify_locations(cluster.ca.path)
+    pem = Path(Certificate(cluster.folder / "alice", cluster.ca).path).read_text()
+    version, status = "client.authentication.k8s.io/v1", {"clientCertificateData": pem, "clientKeyData": pem}
+    printed = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status})
+    plugin = {"apiVersion": version, "command": "printf", "args": ["%s", printed]}
+
+    assert list(cluster.connect(user={"exec": plugin}).list(NODE))
     assert cluster.requests[0].peer["subject"] == ((("commonName", "alice"),),)
 
 

@@ -10,7 +10,7 @@ from kubernetes.client import Configuration
 from kubernetes.config import load_incluster_config
 
 from podspread.webhook.cluster.connection import kubeconfig as kubeconfigs
-from podspread.webhook.cluster.connection.kubeconfig import User, explained, plugin_checked
+from podspread.webhook.cluster.connection.kubeconfig import User, explained
 from podspread.webhook.cluster.connection.pool import connection_pool
 from podspread.webhook.cluster.connection.proxies import proxy_for, without_credentials
 from podspread.webhook.cluster.errors import ClusterError
@@ -48,7 +48,7 @@ class Credentials:
             self.route = f"{self.host} through the proxy {without_credentials(proxy)}" if proxy else self.host
 
     def headers(self) -> list[tuple[str, str]]:
-        with self._lock, explained(self._source), plugin_checked(self._user):
+        with self._lock, explained(self._source):
             token = self._settings.get_api_key_with_prefix("BearerToken")
             authorization = [("Authorization", token.strip())] if token else []
             return authorization + self._user.impersonation_headers()

@@ -1,8 +1,6 @@
 """Loading a kubeconfig through the Kubernetes client, corrected where it differs from kubectl."""
 
-import logging
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,15 +8,13 @@ from urllib.parse import quote
 
 import msgspec
 from kubernetes.client import Configuration
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.config import ConfigException
+from kubernetes.config.dateutil import parse_rfc3339
+from kubernetes.config.exec_provider import ExecProvider
+from kubernetes.config.kube_config import FileOrData, KubeConfigLoader, KubeConfigMerger
 
 from podspread.policies.model.decoding.wire import without_nulls
 from podspread.webhook.cluster.errors import ClusterError
-
-
-class _Exec(msgspec.Struct, rename="camel"):
-    command: str = ""
-    install_hint: str = ""
 
 
 class User(msgspec.Struct, rename="kebab"):
@@ -28,7 +24,6 @@ class User(msgspec.Struct, rename="kebab"):
     as_uid: str = ""
     as_groups: list[str] = []
     as_user_extra: dict[str, list[str]] = {}
-    exec: _Exec = msgspec.field(default_factory=_Exec)
 
     def impersonation_headers(self) -> list[tuple[str, str]]:
         headers = [("User", self.as_user), ("Uid", self.as_uid)]
@@ -64,15 +59,14 @@ def load(paths: str, context: str | None, settings: Configuration) -> User:
     merged = KubeConfigMerger(paths)
     # Of several files, kubectl obeys the first that names a context. The client would obey the last.
     named = filter(None, (file.get("current-context") for file in merged.config_files.values()))
-    loader = KubeConfigLoader(
+    loader = _Loader(
         merged.config,
         context or next(named, None),
         config_base_path=None,
         config_persister=merged.save_changes,
     )
     user = msgspec.convert(without_nulls(loader._user.value) if loader._user else {}, User)
-    with plugin_checked(user):
-        loader.load_and_set(settings)
+    loader.load_and_set(settings)
     return user
 
 
@@ -85,35 +79,31 @@ def explained(source: str) -> Iterator[None]:
         raise ClusterError(f"cannot use {source}: {' '.join(str(error).split())}") from error
 
 
-@contextmanager
-def plugin_checked(user: User) -> Iterator[None]:
-    """The client only logs the failure of a credential plugin, and would go on without credentials."""
-    failures = _PluginFailures(user.exec)
-    logging.root.addHandler(failures)
-    try:
-        yield
-    finally:
-        logging.root.removeHandler(failures)
-    if failures.causes:
-        raise ClusterError(f"its credential plugin failed: {failures.causes[0]}")
+class _Loader(KubeConfigLoader):  # type: ignore[misc]
+    def _load_from_exec_plugin(self) -> bool:
+        """The client's own only logs the failure of a credential plugin, and goes on without credentials."""
+        if "exec" not in self._user:
+            return False
+        plugin = self._user["exec"]
+        try:
+            self._take(ExecProvider(plugin, self._get_base_path(self._cluster.path), self._cluster).run())
+            return True
+        except FileNotFoundError:
+            cause = f" was not found. {plugin.safe_get('installHint') or ''}"
+        except AttributeError:  # On a terminal the plugin keeps its stderr, which the client fails to quote.
+            cause = " exited with an error; see its output above"
+        except (ConfigException, OSError) as error:
+            cause = f": {str(error).removeprefix('exec: ')}"
+        raise ClusterError(f"its credential plugin failed: {plugin.safe_get('command')}{cause}")
 
-
-class _PluginFailures(logging.Handler):
-    def __init__(self, plugin: _Exec) -> None:
-        super().__init__(logging.ERROR)
-        self._plugin = plugin
-        self.causes: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.module == "kube_config":
-            self.causes.append(self._cause(record))
-
-    def _cause(self, record: logging.LogRecord) -> str:
-        """The client logs from within its `except`, so the exception is still at hand."""
-        match sys.exception():
-            case FileNotFoundError():
-                return f"{self._plugin.command} was not found. {self._plugin.install_hint}"
-            # On a terminal the plugin keeps its own stderr, and the client then fails to quote it.
-            case AttributeError(name="strip"):
-                return f"{self._plugin.command} exited with an error; see its output above"
-        return f"{self._plugin.command}: {record.getMessage().removeprefix('exec: ')}"
+    def _take(self, status: dict[str, str]) -> None:
+        pair = "clientCertificateData", "clientKeyData"
+        if "token" in status:
+            self.token = f"Bearer {status['token']}"
+        elif all(key in status for key in pair):
+            files = (FileOrData(status, None, key, base64_file_content=False).as_file() for key in pair)
+            self.cert_file, self.key_file = files
+        else:
+            raise ConfigException("missing token, or client certificate and key, in its output")
+        if expiry := status.get("expirationTimestamp"):
+            self.expiry = parse_rfc3339(expiry)
