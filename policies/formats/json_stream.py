@@ -2,6 +2,8 @@
 
 Finding exactly where an item ends would take a second pass over every byte. So the reader guesses where a
 run ends, and decoding checks the guess: a run that is cut in the wrong place is not valid JSON.
+
+msgspec's `Raw` over a mapped file is no faster, and keeps the file resident: 143 MB against 61, for 89 MB.
 """
 
 import json

@@ -119,7 +119,10 @@ def read_template(json: bytes) -> Pod:
 
 
 def read(decoder: Callable[[Json], _T], json: Json) -> _T:
-    """Decodes as the API server does, taking null for absent."""
+    """Decodes as the API server does, taking null for absent.
+
+    Nulls are rare, so they get a second try. Dropping them first makes decoding a pod six times as costly.
+    """
     try:
         try:
             return decoder(json)
