@@ -134,12 +134,12 @@ def delete_objects(api: Api, installation: Installation, *, secrets: Sequence[st
     objects = [
         (WEBHOOK_CONFIGURATION, installation.webhook_configuration),
         (CONFIG_MAP, installation.state),
+        (CONFIG_MAP, installation.history),
         (LEASE, installation.lease),
         *((SECRET, name) for name in secrets),
     ]
     for kind, name in objects:
         yield from _attempt(f"{kind.name} {name}", partial(_delete, api, kind, name, installation.namespace))
-    yield from _delete_history(api, installation)
 
 
 def release_pods(api: Api) -> Iterator[Outcome]:
@@ -172,21 +172,6 @@ def _with_surges_ended(ledger: Ledger, *, now: float) -> Ledger:
         if move.surge and move.phase is not Phase.RECORDED:
             ledger = ledger.with_finished(move, ending, now)
     return ledger.without_surges(until=now + _UPGRADE_TAKES)
-
-
-def _delete_history(api: Api, installation: Installation) -> Iterator[Outcome]:
-    """RBAC that was written before there was a history does not name it, and must not fail an uninstall."""
-    subject = f"ConfigMap {installation.history}"
-
-    def delete() -> str | None:
-        try:
-            return _delete(api, CONFIG_MAP, installation.history, installation.namespace)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return "this account may not delete it; if it exists, delete it by hand"
-
-    return _attempt(subject, delete)
 
 
 def _undo_surges(api: Api, pods: list[_Pod]) -> Iterator[Outcome]:

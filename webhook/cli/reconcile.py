@@ -13,7 +13,7 @@ from podspread.webhook.cli.output.terminal import printable
 from podspread.webhook.cluster.api import connect
 from podspread.webhook.cluster.watch import check_access
 from podspread.webhook.installation import METRICS_PORT, Installation
-from podspread.webhook.reconciler.cache import OPTIONAL_KINDS, watched_kinds
+from podspread.webhook.reconciler.cache import watched_kinds
 from podspread.webhook.reconciler.dry_run import preview
 
 
@@ -60,8 +60,7 @@ def reconcile(
     # A handler runs on the main thread, which may at that moment hold the lock that `stop` needs.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=reconciler.stop).start())
     if once:
-        needed = (kind for kind in watched_kinds(Snapshot(), config) if kind not in OPTIONAL_KINDS)
-        check_access(api, needed)  # A watch would try again for ever.
+        check_access(api, watched_kinds(Snapshot(), config))  # A watch would try again for ever.
     else:
         metrics, ready, healthy = reconciler.metrics.render, reconciler.ready, reconciler.healthy
         StatusServer(port=metrics_port, metrics=metrics, ready=ready, healthy=healthy).start()

@@ -45,7 +45,6 @@ class Watch(Generic[T]):
     `listed` replaces all that was known: it is called at the start and again after a failure.
     After a 429 or a broken connection the watch resumes where it was, since a list costs the server more.
     An object that `decode` refuses is logged and skipped. A kind that is not served is listed as empty.
-    So is an `optional` kind, for as long as we may not list it.
 
     The server is asked to end each watch after about `period` seconds. One that outlasts that has
     hung, which nothing else would reveal on a quiet cluster.
@@ -64,9 +63,8 @@ class Watch(Generic[T]):
         labels: str = "",
         fields: str = "",
         period: int = 30,
-        optional: bool = False,
     ) -> None:
-        self._api, self._kind, self._period, self._optional = api, kind, period, optional
+        self._api, self._kind, self._period = api, kind, period
         self._scope = {"namespace": namespace, "labels": labels, "fields": fields}
         self._decode, self._listed = decode, listed
         self._handlers = {"ADDED": changed, "MODIFIED": changed, "DELETED": deleted}
@@ -111,7 +109,7 @@ class Watch(Generic[T]):
 
     def _list_and_follow(self) -> None:
         kind = self._api.served_version(self._kind)
-        if (version := self._list_when_allowed(kind)) is None:
+        if (version := self._list(kind)) is None:
             self._wait_until_served()
             return
         self._version, catching_up = version, False
@@ -124,22 +122,6 @@ class Watch(Generic[T]):
                     raise
                 self._back_off(error)
                 catching_up = True
-
-    def _list_when_allowed(self, kind: Kind) -> str | None:
-        warned = False
-        while True:
-            try:
-                return self._list(kind)
-            except ApiError as error:
-                if error.status != 403 or not self._optional or self._stopping.is_set():
-                    raise
-                if not warned:
-                    warned = True
-                    log("kind taken to be empty", level="warning", kind=kind.name, error=str(error))
-                    self._listed([])
-            self._mark_current_for(_DISCOVERY_INTERVAL + self._period)
-            self.synced.set()
-            self._stopping.wait(_DISCOVERY_INTERVAL)
 
     def _list(self, kind: Kind) -> str | None:
         objects: list[T] = []

@@ -15,8 +15,6 @@ from podspread.policies.kinds import Kind
 from podspread.policies.model import Budget, Extra, Namespace, Node, Object, Owner, OwnerRef, Pod
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.model.nodes.draining import is_shifted_away
-from podspread.policies.scheduler.filters.devices.api import TAINT_RULE
-from podspread.policies.scheduler.filters.volumes.drivers import CSI_DRIVER
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.pools import NodeChange
 from podspread.policies.workloads.owners import top_owner
@@ -27,8 +25,6 @@ from podspread.webhook.cluster.watch import Watch
 from podspread.webhook.runtime import Runtime
 
 _SELECTING = {kind.qualified for kind in kinds.FOR_SURGE}
-# Roles that were written for the first release do not cover these, and must keep working.
-OPTIONAL_KINDS = CSI_DRIVER, TAINT_RULE
 
 
 @dataclass
@@ -158,7 +154,6 @@ class ClusterCache:
             changed=self.put,
             deleted=self.drop,
             fields=UNFINISHED if kind == kinds.POD else "",
-            optional=kind in OPTIONAL_KINDS,
         )
 
     def _note(self, old: Object | None, new: Object | None) -> None:

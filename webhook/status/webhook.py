@@ -8,8 +8,8 @@ from podspread.policies.reasons import clock_time
 from podspread.webhook.cluster.api import Api, read_as
 from podspread.webhook.cluster.errors import ApiError
 from podspread.webhook.cluster.kinds import WEBHOOK_CONFIGURATION
-from podspread.webhook.cluster.pods.probe import PROBED_POD, Answers, probe
-from podspread.webhook.installation import INSTALLATION_LABEL, Installation
+from podspread.webhook.cluster.pods.probe import PROBED_POD, Served, probe
+from podspread.webhook.installation import Installation
 from podspread.webhook.status.health import Health
 from podspread.webhook.status.pods import check_pods
 
@@ -46,11 +46,17 @@ def check_webhook(
     needs = f"create pods/eviction for the name {PROBED_POD} in {installation.namespace} (it is a dry run)"
     with health.checking("whether the API server reaches the webhook", needs=needs):
         probed, answers = _probe(api, installation, health, namespace)
-        if served := answers.served.get(installation.service_host):
+        if served := answers.get(installation.service_host):
             health.webhook_reached, health.certificate_expires = True, served.until
             _check_dates("the webhook's certificate", served.since, served.until, health, now)
         else:
-            _check_unnamed_answer(api, installation, health, answers, probed)
+            health.webhook_reached = False
+            health.problem(
+                f"the API server does not reach the webhook for namespace {probed}, "
+                "so new pods there get no rules and none is moved",
+                "If the webhook's pods are Ready, check firewalls and NetworkPolicies between the API server "
+                "and them, and whether the platform hides the namespace from webhooks.",
+            )
 
 
 def _check_registration(api: Api, installation: Installation, health: Health, now: float) -> None:
@@ -74,7 +80,7 @@ def _check_registration(api: Api, installation: Installation, health: Health, no
 
 def _probe(
     api: Api, installation: Installation, health: Health, namespace: str | None
-) -> tuple[str, Answers]:
+) -> tuple[str, dict[str, Served]]:
     """A namespace that is gone still has a history, so the release's own stands in for it."""
     if namespace and namespace != installation.namespace:
         try:
@@ -84,38 +90,6 @@ def _probe(
                 raise
             health.notes.append(f"the webhook was not probed for namespace {namespace}: {error.message}")
     return installation.namespace, probe(api, installation.namespace)
-
-
-def _check_unnamed_answer(
-    api: Api, installation: Installation, health: Health, answers: Answers, namespace: str
-) -> None:
-    """No answer named this release. An older webhook's answer names none, and may be another release's."""
-    releases = _count_releases(api, health) if answers.reached else 0
-    if releases is None:
-        return
-    if releases <= len(answers.served):
-        health.webhook_reached = False
-        health.problem(
-            f"the API server does not reach the webhook for namespace {namespace}, "
-            "so new pods there get no rules and none is moved",
-            "If the webhook's pods are Ready, check firewalls and NetworkPolicies between the API server "
-            "and them, and whether the platform hides the namespace from webhooks.",
-        )
-    elif releases == 1 and api.get(WEBHOOK_CONFIGURATION, installation.webhook_configuration):
-        health.webhook_reached = True
-        health.notes.append("the certificate is accepted, but the webhook is too old to say when it expires")
-    else:
-        health.problem(
-            "cannot tell whether the API server reaches the webhook: an answer came, but names no release",
-            "An older webhook does not name itself. Upgrade every release of podspread in this cluster.",
-        )
-
-
-def _count_releases(api: Api, health: Health) -> int | None:
-    with health.checking("which release's webhook answered", needs="list mutatingwebhookconfigurations"):
-        labelled = list(api.list(WEBHOOK_CONFIGURATION, labels=INSTALLATION_LABEL))
-        return max(len(labelled), 1)  # One has answered, even if it lacks the label.
-    return None
 
 
 def _check_dates(subject: str, since: float, until: float, health: Health, now: float) -> None:

@@ -80,22 +80,6 @@ def test_once_makes_one_move_a_workload_marks_old_daemon_pods_and_exits(stage, s
     ]
 
 
-def test_a_role_written_for_the_first_release_is_still_enough_to_move_a_pod(stage, skewed, values):
-    cluster, (scene, _) = stage.cluster, skewed
-    role, later = cluster.api.get("ClusterRole", "podspread-reconciler"), {"csidrivers", "devicetaintrules"}
-    older = [rule | {"resources": sorted({*rule["resources"]} - later)} for rule in role["rules"]]
-    cluster.api.patch(
-        "ClusterRole", "podspread-reconciler", {"rules": [it for it in older if it["resources"]]}
-    )
-    try:
-        done = podspread("reconcile", "--once", *as_reconciler(stage.release), *values())
-    finally:
-        cluster.api.patch("ClusterRole", "podspread-reconciler", {"rules": role["rules"]})
-
-    assert len(cluster.evictions(scene.name)) == 1
-    assert (done.stdout + done.stderr).count("kind taken to be empty") == 2
-
-
 def test_once_as_a_dry_run_needs_only_to_read_and_says_what_it_would_do(stage, skewed, values):
     cluster, (scene, _) = stage.cluster, skewed
     groups = ["", "apps", "policy", "storage.k8s.io", "resource.k8s.io"]

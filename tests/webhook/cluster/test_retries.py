@@ -161,13 +161,12 @@ def test_a_throttled_watch_waits_resumes_and_is_stale_until_it_has_caught_up(clu
     assert [request.query["resourceVersion"] for request in cluster.requests[1:]] == list("122234")
 
 
-@pytest.mark.parametrize(("optional", "expected"), [(True, [[], ["a1"]]), (False, [["a1"]])])
-def test_only_an_optional_kind_is_taken_to_be_empty_while_it_is_forbidden(cluster, optional, expected):
+def test_a_forbidden_kind_is_not_taken_to_be_empty(cluster):
     forbidden = 403, {}, {"code": 403}
 
-    heard, _ = follow(cluster, forbidden, forbidden, page("a1"), optional=optional)
+    heard, _ = follow(cluster, forbidden, forbidden, page("a1"))
 
-    assert heard == expected
+    assert heard == [["a1"]]
 
 
 def test_a_watch_whose_connection_breaks_resumes(cluster):

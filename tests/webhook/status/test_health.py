@@ -99,7 +99,6 @@ FINE = {
     "a halt that is over": (state(Ledger(halted_until=NOW - 1).dumps()), None),
     "no reconciler": (without_reconciler, "not enabled"),
     "a dry run": (dry_run, "--dry-run"),
-    "an older webhook": (lambda it: it.answers.pop(), "too old to say when it expires"),
     "one replica is starting": (second_replica_unready, "webhook pod new is not Ready"),
     "a paused namespace": (lambda it: it.cluster.pause("shop"), "paused: namespace shop"),
     "an outage": (state(Ledger(outage_at=NOW - 1).dumps()), "after a zone's outage"),
@@ -129,7 +128,7 @@ def test_with_two_releases_one_is_chosen_and_an_answer_must_name_it(installed):
     assert "choose with --installation" in installed.command(exits=2)
     assert installed.healthy("--installation", "podspread")["mode"] == "enforce"
     del installed.answers[1]
-    assert "an answer came, but names no release" in installed.problem("--installation", "podspread")
+    assert "does not reach the webhook" in installed.problem("--installation", "podspread")
 
 
 def test_without_an_installation_or_the_right_to_look_for_one_it_exits_2(installed):

@@ -25,13 +25,8 @@ class Served(NamedTuple):
         return f"podspread: {self.host} serves a certificate valid from {self.since} to {self.until}"
 
 
-class Answers(NamedTuple):
-    reached: bool  # Some release's webhook answered.
-    served: dict[str, Served]  # By host. An older webhook does not say which it is.
-
-
-def probe(api: Api, namespace: str) -> Answers:
-    """ApiError if the request did not get as far as admission."""
+def probe(api: Api, namespace: str) -> dict[str, Served]:
+    """The answers, by host. ApiError if the request did not get as far as admission."""
     try:
         warnings = dry_run_warnings(api.within(_TIMEOUT), namespace, PROBED_POD)
     except ApiError as error:
@@ -39,5 +34,4 @@ def probe(api: Api, namespace: str) -> Answers:
         if names.PROBE_ANSWER not in warnings and not (error.status == 404 and PROBED_POD in error.message):
             raise
     found = (match.groups() for match in map(_SERVED.fullmatch, warnings) if match)
-    served = {host: Served(host, int(since), int(until)) for host, since, until in found}
-    return Answers(names.PROBE_ANSWER in warnings, served)
+    return {host: Served(host, int(since), int(until)) for host, since, until in found}
