@@ -4,6 +4,8 @@ import errno
 import importlib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -25,7 +27,7 @@ _COMMANDS = {
     "cleanup": "Take back what would outlive an uninstall.",
 }
 _INTERRUPTED, _BROKEN_PIPE = 130, 141  # As a shell reports SIGINT and SIGPIPE.
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OUTPUT_ERRORS = (errno.EPIPE, errno.EBADF, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Refusal(click.ClickException):
@@ -52,29 +54,43 @@ class _Commands(click.Group):
         ]
         return listed + click.Command.shell_complete(self, ctx, incomplete)
 
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        _fill_closed_streams()
+        with _without_tracebacks():  # `--help` and `--version` print here.
+            return super().make_context(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
+        with _without_tracebacks():
+            return super().invoke(ctx)
+
+
+def _fill_closed_streams() -> None:
+    """Python makes a closed stream None. Output fails at the first write, so a server can run without it."""
+    sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_RDONLY))
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    try:
         try:
-            try:
-                return super().invoke(ctx)
-            finally:
-                sys.stdout.flush()
-        except (InputError, ClusterError) as error:
-            raise _Refusal(printable(str(error))) from None
-        except KeyboardInterrupt:
-            ctx.exit(_INTERRUPTED)
-        except BrokenPipeError:
-            _discard_output()
-            ctx.exit(_BROKEN_PIPE)
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
-                raise
-            _discard_output()
-            raise _Refusal(f"cannot write the output: {error.strerror}") from None
-
-
-def _discard_output() -> None:
-    """Python flushes once more on its way out, and a failure there would change the exit code."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            yield
+        finally:
+            sys.stdout.flush()
+    except (InputError, ClusterError) as error:
+        raise _Refusal(printable(str(error))) from None
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except OSError as error:
+        if error.errno not in _OUTPUT_ERRORS:
+            raise
+        # Python flushes once more on its way out, and a failure there would change the exit code.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno == errno.EPIPE:
+            sys.exit(_BROKEN_PIPE)
+        cause = "standard output is closed" if error.errno == errno.EBADF else error.strerror
+        raise _Refusal(f"cannot write the output: {cause}") from None
 
 
 @click.group("podspread", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

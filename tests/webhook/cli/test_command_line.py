@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.webhook.cli.running import ENVIRONMENT, EXAMPLE, PODSPREAD, podspread, refusal
+from tests.webhook.cli.running import ENVIRONMENT, EXAMPLE, PODSPREAD, ROOT, podspread, refusal
 
 MEMORY_CAP = ["sh", "-c", 'ulimit -v 500000 && exec "$@"', "sh"]
 LAUGHS = "a0: &a0 [ha]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
@@ -126,11 +126,42 @@ def test_a_file_that_is_too_large_is_refused_unread(tmp_path):
     assert "limit of 1 MB" in refusal("plan", "--values", "/dev/zero", within=MEMORY_CAP)
 
 
-def test_a_reader_that_has_left_is_no_error_to_report():
+PRINTING = pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--version"],
+        ["status", "--help"],
+        ["plan", "--cluster", "examples/cluster.yaml"],
+        ["plan", "-o", "json", "--cluster", "examples/cluster.yaml"],
+        ["drill", "-o", "html", "--cluster", "examples/cluster.yaml"],
+        ["mutate", "examples/workload.yaml", "--cluster", "examples/cluster.yaml"],
+    ],
+    ids=" ".join,
+)
+
+
+def closing(stream: int) -> list[str]:
+    return ["sh", "-c", f'exec "$@" {stream}>&-', "sh"]
+
+
+@PRINTING
+def test_a_closed_standard_output_is_a_message_and_exit_2(arguments):
+    done = podspread(*arguments, exits=2, within=closing(1))
+    assert done.stderr.endswith("Error: cannot write the output: standard output is closed\n")
+
+
+def test_a_closed_standard_input_is_empty_and_a_closed_standard_error_changes_nothing():
+    assert "standard input: there is no Pod" in refusal("mutate", within=closing(0))
+    plan = ["plan", "--cluster", EXAMPLE]
+    assert podspread(*plan, within=closing(2)).stdout == podspread(*plan).stdout
+
+
+@PRINTING
+def test_a_reader_that_has_left_is_no_error_to_report(arguments):
     reader, writer = os.pipe()
     os.close(reader)
-    command = [PODSPREAD, "plan", "--cluster", EXAMPLE]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, env=ENVIRONMENT, check=False)
+    streams = {"stdout": writer, "stderr": subprocess.PIPE}
+    done = subprocess.run([PODSPREAD, *arguments], **streams, cwd=ROOT, env=ENVIRONMENT, check=False)
     os.close(writer)
     assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")
 
