@@ -1,17 +1,21 @@
 """The plain-HTTP port of a long-running command: metrics and probes. Also, where listeners bind."""
 
+import asyncio
 import os
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 from podspread.policies.errors import InputError
 
-_METRICS = "text/plain; version=0.0.4; charset=utf-8"
-_TEXT = "text/plain; charset=utf-8"
+MAX_CONNECTIONS = 128
+MAX_HEAD = 16 * 1024
+TIMEOUT = 10.0  # For a whole connection, which carries one request.
+_SCRAPES_AT_ONCE = 4  # Each holds its answer, of megabytes, until the client has read it.
 
 
 def listen(port: int) -> socket.socket:
@@ -29,9 +33,10 @@ def listen(port: int) -> socket.socket:
 
 
 class StatusServer:
-    """Answers /metrics, /healthz and /readyz. It takes its port when made, and answers once started.
+    """Answers /metrics, /healthz, /readyz and /moves/ID. It takes its port when made.
 
-    `routes` maps a path prefix to a question about the rest of the path: yes is 200, no is 404.
+    One thread serves all connections, and another renders the metrics, so no client can hold up a probe.
+    The servers of http.server and prometheus_client would start a thread for each client, without a bound.
     """
 
     def __init__(
@@ -41,70 +46,57 @@ class StatusServer:
         metrics: Callable[[], bytes],
         ready: Callable[[], bool],
         healthy: Callable[[], bool] = lambda: True,
-        routes: Mapping[str, Callable[[str], bool]] | None = None,
+        knows_move: Callable[[str], bool] = lambda _: False,
     ) -> None:
-        self._metrics = metrics
+        self._metrics, self._knows_move = metrics, knows_move
         self._probes = {"/readyz": ready, "/healthz": healthy}
-        self._routes = routes or {}
-        self._server = _Server(listen(port), self._answer)
-        self._serving = False
-
-    @property
-    def port(self) -> int:
-        return int(self._server.socket.getsockname()[1])
+        self._listener = listen(port)
+        self.port: int = self._listener.getsockname()[1]
+        self._open: dict[asyncio.Timeout, None] = {}  # Each connection's deadline, oldest first.
+        self._scrapes = asyncio.Semaphore(_SCRAPES_AT_ONCE)
+        self._renderer = ThreadPoolExecutor(1, "metrics")
 
     def start(self) -> None:
-        self._serving = True
-        threading.Thread(target=self._server.serve_forever, name="status", daemon=True).start()
+        threading.Thread(target=lambda: asyncio.run(self._run()), name="status", daemon=True).start()
 
-    def stop(self) -> None:
-        if self._serving:
-            self._server.shutdown()
-        self._server.server_close()
+    async def _run(self) -> None:
+        server = await asyncio.start_server(self._serve, sock=self._listener, limit=MAX_HEAD)
+        await server.serve_forever()
 
-    def _answer(self, path: str) -> tuple[HTTPStatus, str, bytes]:
-        if path == "/metrics":
-            return HTTPStatus.OK, _METRICS, self._metrics()
-        status = self._status(path)
-        return status, _TEXT, f"{status.phrase}\n".encode()
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(self._open) >= MAX_CONNECTIONS:
+            del self._open[oldest := next(iter(self._open))]
+            if not oldest.expired():
+                oldest.reschedule(0)
+        self._open[deadline := asyncio.timeout(TIMEOUT)] = None
+        try:
+            with suppress(OSError, EOFError, asyncio.LimitOverrunError):  # The client's failures, not ours.
+                async with deadline:
+                    await self._answer(await reader.readuntil(b"\r\n\r\n"), writer)
+        finally:
+            self._open.pop(deadline, None)
+            writer.transport.abort()
+
+    async def _answer(self, head: bytes, writer: asyncio.StreamWriter) -> None:
+        method, _, rest = head.decode("latin-1").partition(" ")
+        path = rest.partition(" ")[0].partition("?")[0]
+        if (method, path) == ("GET", "/metrics"):
+            async with self._scrapes:
+                body = await asyncio.get_running_loop().run_in_executor(self._renderer, self._metrics)
+                await _send(writer, HTTPStatus.OK, "text/plain; version=0.0.4", body)
+        else:
+            status = self._status(path) if method == "GET" else HTTPStatus.NOT_IMPLEMENTED
+            await _send(writer, status, "text/plain", f"{status.phrase}\n".encode())
 
     def _status(self, path: str) -> HTTPStatus:
         if probe := self._probes.get(path):
             return HTTPStatus.OK if probe() else HTTPStatus.SERVICE_UNAVAILABLE
-        for prefix, knows in self._routes.items():
-            if path.startswith(prefix) and knows(unquote(path.removeprefix(prefix))):
-                return HTTPStatus.OK
-        return HTTPStatus.NOT_FOUND
+        known = path.startswith("/moves/") and self._knows_move(unquote(path.removeprefix("/moves/")))
+        return HTTPStatus.OK if known else HTTPStatus.NOT_FOUND
 
 
-class _Server(ThreadingHTTPServer):
-    def __init__(
-        self, listener: socket.socket, answer: Callable[[str], tuple[HTTPStatus, str, bytes]]
-    ) -> None:
-        # Binding it ourselves also avoids HTTPServer's reverse DNS look-up: we must start without DNS.
-        super().__init__(("", 0), _Handler, bind_and_activate=False)
-        self.socket.close()
-        self.socket = listener
-        self.answer = answer
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 10
-
-    def handle(self) -> None:
-        try:
-            super().handle()
-        except OSError:
-            self.close_connection = True  # A prober that gave up is not our failure.
-
-    def do_GET(self) -> None:
-        status, content_type, body = self.server.answer(self.path.partition("?")[0])
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: object) -> None:
-        """Probes and scrapes are not worth a line each."""
+async def _send(writer: asyncio.StreamWriter, status: HTTPStatus, content_type: str, body: bytes) -> None:
+    headers = f"Content-Type: {content_type}; charset=utf-8\r\nContent-Length: {len(body)}"
+    writer.write(f"HTTP/1.0 {status} {status.phrase}\r\n{headers}\r\n\r\n".encode() + body)
+    writer.transport.set_write_buffer_limits(0)  # So that `drain` waits for the last byte.
+    await writer.drain()

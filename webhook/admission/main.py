@@ -57,8 +57,8 @@ class WebhookServer:
         return not self._draining.is_set() and self._certificates.ready() and self._cache.ready()
 
     def _status_server(self, port: int) -> StatusServer:
-        routes = {"/moves/": self._cache.steering.knows}
-        return StatusServer(port=port, metrics=self._metrics.render, ready=self._ready, routes=routes)
+        knows = self._cache.steering.knows
+        return StatusServer(port=port, metrics=self._metrics.render, ready=self._ready, knows_move=knows)
 
     def _create_metrics(self) -> Metrics:
         metrics = Metrics(self._config)
