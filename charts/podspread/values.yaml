@@ -13,7 +13,7 @@ policies:
       host: {topologyKey: kubernetes.io/hostname, extraSkew: 25%}
     # rebalance:
     #   # surge starts a Deployment's replacement before it evicts the old pod, and evicts first where it cannot.
-    #   # surgeOnly never evicts first. Either lets the reconciler change a pod's owner: see docs/security.md.
+    #   # surgeOnly never evicts first. Either lets the reconciler change a pod's owner: see docs/reference/security.md.
     #   method: surge
     #   # Leave a replacement Pending for up to roomTimeout, so that an autoscaler adds a node where one is needed.
     #   requestRoom: true
@@ -87,6 +87,7 @@ service:
 certs:
   # selfManaged, certManager or existingSecret.
   mode: selfManaged
+  # Of the serving certificate, at least 10s; and of its authority, which must be longer.
   lifetime: 2160h
   caLifetime: 43800h
   # Needed for existingSecret: a Secret with tls.crt, tls.key and ca.crt. Otherwise FULLNAME-tls.

@@ -14,7 +14,7 @@ Three facts about kube-scheduler decide between them:
   into a third. Each score is scaled to the same range, so a low weight gives way only to other terms of the
   same score.
 
-docs/policies.md lists the outcomes, and tests/e2e/admission/twins.py checks them on the real scheduler.
+tests/e2e/admission/twins.py checks the outcomes on the real scheduler.
 """
 
 from typing import NamedTuple

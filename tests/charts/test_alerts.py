@@ -135,7 +135,7 @@ def test_just_the_right_alerts_fire(case, tmp_path):
 
 
 def test_every_alert_has_a_case_and_a_line_in_the_manual():
-    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
 
     assert alerts().keys() == {name for case in CASES for name in case.fires}
     assert [name for name in alerts() if f"`Podspread{name}`" not in manual] == []

@@ -102,7 +102,7 @@ def test_with_cert_manager_the_webhook_writes_nothing():
 
 
 def test_the_manual_gives_a_reason_for_every_grant():
-    sections = (ROOT / "docs" / "security.md").read_text().split("\n### ")
+    sections = (ROOT / "docs/reference/security.md").read_text().split("\n### ")
     rows = {it.split()[0].lower(): [row for row in it.splitlines() if row.startswith("|")] for it in sections}
 
     unexplained = [

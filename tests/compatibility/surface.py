@@ -10,7 +10,7 @@ from podspread import policies
 from podspread.policies import names
 from podspread.webhook.cli import main
 
-# The members that docs/library.md promises. Add to this when that page grows.
+# The members that docs/reference/library.md promises. Add to this when that page grows.
 MEMBERS = {
     "CannotPredict": "for_lack_of",
     "Filter": "__init__ kinds placed removed narrow explain",

@@ -1,5 +1,5 @@
 {{/*
-A component's account, with a ClusterRole and a Role bound to it. docs/security.md gives each rule's reason.
+A component's account, with a ClusterRole and a Role bound to it. docs/reference/security.md gives each rule's reason.
 Takes (dict "root" $ "component" NAME "cluster" RULES "namespace" RULES), and optionally "annotations".
 */}}
 {{- define "podspread.account" -}}

@@ -82,7 +82,7 @@ def test_a_plugin_cannot_let_in_a_node_that_another_filter_refused():
 
 
 def test_the_first_example_of_the_library_page_runs():
-    code = (ROOT / "docs/library.md").read_text().split("```python\n")[1].partition("```")[0]
+    code = (ROOT / "docs/reference/library.md").read_text().split("```python\n")[1].partition("```")[0]
 
     done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True)
 

@@ -15,11 +15,11 @@ from podspread import policies
 from podspread.policies.config.load import load_values
 from podspread.policies.config.values import merged
 from tests.charts.installed_config import CHART, installed_config
+from tests.manual.pages import PAGES, name_of
 from tests.sandbox import objects
 from tests.webhook.cli.running import EXAMPLE, ROOT, by_name, planned, podspread, reasons
 
 EXAMPLES = sorted(path for path in ROOT.glob("examples/**/*") if path.is_file() and path.suffix != ".pyc")
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())
 VALUES = yaml.safe_load((CHART / "values.yaml").read_text())
 
@@ -28,7 +28,7 @@ def blocks(language):
     for page in PAGES:
         found = re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.MULTILINE | re.DOTALL)
         for number, block in enumerate(found, start=1):
-            yield pytest.param(textwrap.dedent(block), id=f"{page.name} {number}")
+            yield pytest.param(textwrap.dedent(block), id=f"{name_of(page)} {number}")
 
 
 def example(name):

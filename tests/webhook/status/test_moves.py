@@ -82,6 +82,7 @@ def test_the_manual_shows_what_status_prints(installed):
     remember(installed, finished(9, pod="web-7d9c5b6f4d-b4x7k"), finished(8, **search))
     installed.cluster.pause()
 
-    shown = (ROOT / "docs/commands.md").read_text().partition("$ podspread status --since 12h\n")[2]
+    guide = (ROOT / "docs/guides/why-did-it-move.md").read_text()
+    shown = guide.partition("$ podspread status --since 12h\n")[2]
 
     assert installed.command("--since", "12h", exits=1) == shown.partition("```")[0]
