@@ -26,7 +26,7 @@ class Impact(StrEnum):
 _RANKS = {impact: rank for rank, impact in enumerate(Impact)}
 
 
-class Outcome(msgspec.Struct, gc=False):
+class Effect(msgspec.Struct, gc=False):
     workload: Workload
     surviving: int  # The Ready replicas on other nodes.
     recovered: int  # Those, and the pods that get a node.
@@ -43,7 +43,7 @@ class Outcome(msgspec.Struct, gc=False):
         return Impact.DOWN if not self.surviving else Impact.BELOW_BUDGET if self.budget else Impact.DEGRADED
 
     def severity(self) -> tuple[int, int, int]:
-        """Sorts the worst of a workload's outcomes first."""
+        """Sorts the worst of a workload's effects first."""
         return _RANKS[self.impact], -len(self.stuck), self.surviving
 
     def urgency(self) -> tuple[bool, int, bool, int, OwnerRef]:
@@ -86,7 +86,7 @@ class Failure(NamedTuple):
     key: str
     domain: str
     nodes: int
-    outcomes: list[Outcome]
+    effects: list[Effect]
     lacking: Mapping[str, int]  # The requests of the pods that are stuck for room.
     preemption: Preemption | None
     warnings: list[str]
@@ -102,7 +102,7 @@ class Failure(NamedTuple):
             "lacking": self.lacking_quantities(),
             "preemption": self.preemption.to_dict() if self.preemption else None,
             "warnings": self.warnings,
-            "workloads": [each.to_dict() for each in self.outcomes],
+            "workloads": [each.to_dict() for each in self.effects],
         }
 
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from podspread.policies import names
-from podspread.policies.drills.report import Drill, Failure, Impact, Outcome
+from podspread.policies.drills.report import Drill, Effect, Failure, Impact
 from podspread.policies.model import OwnerRef
 from podspread.policies.simulation.stuck import StuckReason
 from podspread.policies.workloads.workload import Workload
@@ -32,22 +32,22 @@ class Case(NamedTuple):
     """One workload in one loss."""
 
     failure: Failure
-    outcome: Outcome
+    effect: Effect
 
     def severity(self) -> tuple[int, ...]:
         """Of the losses that take a workload down, the smallest is the likeliest, and so the worst."""
-        outcome, nodes = self.outcome, self.failure.nodes
-        if outcome.surviving:
-            return 1 if outcome.budget else 2, outcome.surviving, -len(outcome.stuck), -nodes
+        effect, nodes = self.effect, self.failure.nodes
+        if effect.surviving:
+            return 1 if effect.budget else 2, effect.surviving, -len(effect.stuck), -nodes
         return 0, nodes, self.failure.key != names.HOSTNAME
 
     def risk(self, *, stuck: bool) -> Risk:
-        failure, outcome = self
-        if outcome.replicas == 1:
+        failure, effect = self
+        if effect.replicas == 1:
             return Risk.LONE
-        if outcome.surviving:
-            return Risk.BELOW_BUDGET if outcome.budget else Risk.STUCK if stuck else Risk.DEGRADED
-        nodes = {each.pod.node for each in outcome.workload.replicas if each.pod.ready_since is not None}
+        if effect.surviving:
+            return Risk.BELOW_BUDGET if effect.budget else Risk.STUCK if stuck else Risk.DEGRADED
+        nodes = {each.pod.node for each in effect.workload.replicas if each.pod.ready_since is not None}
         if len(nodes) <= 1:
             return Risk.ONE_NODE if nodes else Risk.NOT_READY
         return Risk.ONE_ZONE if failure.key == names.ZONE and "," not in failure.domain else Risk.DOWN
@@ -65,12 +65,12 @@ class Exposure(NamedTuple):
     @classmethod
     def of(cls, workload: Workload, cases: list[Case]) -> Self:
         worst = min(cases, key=Case.severity)
-        stuck = min((each for each in cases if each.outcome.stuck), key=Case.severity, default=None)
+        stuck = min((each for each in cases if each.effect.stuck), key=Case.severity, default=None)
         return cls(workload, cases, worst, stuck, worst.risk(stuck=bool(stuck)))
 
     def urgency(self) -> tuple[bool, int, bool, bool, float, OwnerRef]:
-        workload, outcome = self.workload, self.worst.outcome
-        is_sure, share = not outcome.contended, outcome.surviving / outcome.replicas
+        workload, effect = self.workload, self.worst.effect
+        is_sure, share = not effect.contended, effect.surviving / effect.replicas
         return not workload.is_dns, _RANKS[self.risk], not self.stuck, is_sure, share, workload.owner
 
 
@@ -84,14 +84,14 @@ class Tally(NamedTuple):
     stuck: int
 
     @classmethod
-    def of(cls, outcomes: list[Outcome]) -> Self:
-        impacts = Counter(each.impact for each in outcomes if each.replicas > 1)
-        lone, stuck = len(outcomes) - impacts.total(), sum(bool(each.stuck) for each in outcomes)
+    def of(cls, effects: list[Effect]) -> Self:
+        impacts = Counter(each.impact for each in effects if each.replicas > 1)
+        lone, stuck = len(effects) - impacts.total(), sum(bool(each.stuck) for each in effects)
         return cls(impacts[Impact.DOWN], lone, impacts[Impact.BELOW_BUDGET], impacts[Impact.DEGRADED], stuck)
 
     @classmethod
     def at_worst(cls, found: list[Exposure]) -> Self:
-        worst = cls.of([each.worst.outcome for each in found])
+        worst = cls.of([each.worst.effect for each in found])
         return worst._replace(stuck=sum(bool(each.stuck) for each in found))
 
     def severity(self) -> tuple[int, ...]:
@@ -102,8 +102,8 @@ def exposures(failures: Iterable[Failure]) -> list[Exposure]:
     """Cluster DNS, then the worst."""
     cases = defaultdict(list)
     for failure in failures:
-        for outcome in failure.outcomes:
-            cases[outcome.workload].append(Case(failure, outcome))
+        for effect in failure.effects:
+            cases[effect.workload].append(Case(failure, effect))
     return sorted((Exposure.of(*each) for each in cases.items()), key=Exposure.urgency)
 
 
@@ -111,19 +111,19 @@ def worst_by_key(drill: Drill) -> dict[str, list[tuple[Failure, Tally]]]:
     """The losses of each topology key, worst first. One that takes cluster DNS down is the worst."""
     grouped = defaultdict(list)
     for failure in drill.failures:
-        grouped[failure.key].append((failure, Tally.of(failure.outcomes)))
+        grouped[failure.key].append((failure, Tally.of(failure.effects)))
     for losses in grouped.values():
         losses.sort(key=lambda it: (not takes_dns(it[0]), it[1].severity()))
     return grouped
 
 
 def takes_dns(failure: Failure) -> bool:
-    return any(each.workload.is_dns and not each.surviving for each in failure.outcomes)
+    return any(each.workload.is_dns and not each.surviving for each in failure.effects)
 
 
 def all_find_room(drill: Drill, found: list[Exposure]) -> bool:
     doubts = (StuckReason.NO_ROOM, StuckReason.CANNOT_PREDICT)
-    reasons = (why.reason for each in found if each.stuck for it in each.cases for why in it.outcome.stuck)
+    reasons = (why.reason for each in found if each.stuck for it in each.cases for why in it.effect.stuck)
     return not (
         any(it.lacking or it.preemption for it in drill.failures) or set(reasons).intersection(doubts)
     )

@@ -10,9 +10,9 @@ from podspread.policies.drills import tally
 from podspread.policies.drills.after_plan import after_moves
 from podspread.policies.drills.assumptions import assumptions
 from podspread.policies.drills.losses import Loss, losses_for
-from podspread.policies.drills.report import Drill, Failure, Outcome
+from podspread.policies.drills.report import Drill, Effect, Failure
 from podspread.policies.drills.stateful_sets import StatefulSetOrder
-from podspread.policies.drills.tally import Outcomes
+from podspread.policies.drills.tally import Effects
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.nodes.domains import domain_of
@@ -88,8 +88,8 @@ class _Simulation:
         lost = loss.nodes
         halted = self._controller.halted(lost) if self._controller else lost.none()
         displaced = [each for node in lost for each in self._index.on(node.name)]
-        outcomes = tally.at_once(displaced)
-        queue = self._queue(displaced, outcomes, lost, halted)
+        effects = tally.at_once(displaced)
+        queue = self._queue(displaced, effects, lost, halted)
         if doubtful := self._scheduler.in_doubt(queue, lost):
             with self._losing(lost):
                 for batch in doubtful:
@@ -97,43 +97,43 @@ class _Simulation:
                 self._evict(displaced, halted, doubtful)
                 self._scheduler.reschedule(queue, doubtful, lost, progress)
             self._order.mark_contended(queue)
-        tally.add(queue, outcomes)
-        preemption = tally.preemption(queue, outcomes, self._index, self._shown)
-        lacking = tally.lacking(queue, outcomes.keys() & self._shown) if doubtful else {}
+        tally.add(queue, effects)
+        preemption = tally.preemption(queue, effects, self._index, self._shown)
+        lacking = tally.lacking(queue, effects.keys() & self._shown) if doubtful else {}
         stops = lacking and self._controller and self._controller.stops_autoscaler(lost)
-        listed = sorted((it for it in outcomes.values() if it.workload in self._shown), key=Outcome.urgency)
+        listed = sorted((it for it in effects.values() if it.workload in self._shown), key=Effect.urgency)
         warnings = [_AUTOSCALER_STOPS] if stops else []
         return Failure(loss.key, loss.domain, len(lost), listed, lacking, preemption, warnings)
 
     def _queue(
-        self, displaced: list[Replica], outcomes: Outcomes, lost: NodeSet, halted: NodeSet
+        self, displaced: list[Replica], effects: Effects, lost: NodeSet, halted: NodeSet
     ) -> list[Batch]:
-        """The pods that reach the scheduler. Those that never do are added to the outcomes."""
+        """The pods that reach the scheduler. Those that never do are added to the effects."""
         left, replaced, unable_to_start = self._snapshot.nodes - lost, [], []
         for each in displaced:
-            outcome = outcomes[each.variant.workload]
+            effect = effects[each.variant.workload]
             if each.starting_on and each.starting_on in left:
-                outcome.recovered += 1
+                effect.recovered += 1
             elif (obstacle := self._owners.obstacle(each, left, halted)) is stuck.VOLUME_ATTACHED:
                 unable_to_start.append(each)
             elif obstacle:
-                outcome.stuck += (obstacle,)
+                effect.stuck += (obstacle,)
             else:
                 replaced.append(each)
-        replaced = self._order.created(replaced, outcomes, lost)
-        replaced += self._still_pending(outcomes, lost)
+        replaced = self._order.created(replaced, effects, lost)
+        replaced += self._still_pending(effects, lost)
         return self._batches(replaced, can_start=True) + self._batches(unable_to_start, can_start=False)
 
-    def _still_pending(self, outcomes: Outcomes, lost: NodeSet) -> Iterator[Replica]:
+    def _still_pending(self, effects: Effects, lost: NodeSet) -> Iterator[Replica]:
         """A Pending pod that fitted nowhere before the loss matters only to its own workload."""
         for node in lost if self._starting else ():
             yield from self._starting.get(node.name, ())
-        for workload in filter(self._pending.__contains__, outcomes):
+        for workload in filter(self._pending.__contains__, effects):
             for each in self._pending[workload]:
                 if not each.starting_on:
                     yield each
                 elif each.starting_on not in lost:
-                    outcomes[workload].recovered += 1
+                    effects[workload].recovered += 1
 
     def _batches(self, replicas: list[Replica], *, can_start: bool) -> list[Batch]:
         grouped: dict[QueuedPod, list[Replica]] = {}
@@ -147,7 +147,8 @@ class _Simulation:
         with snapshot.fork():
             for each in (it for node in lost for it in self._starting.get(node.name, ())):
                 snapshot.remove(each.pod)
-            with lost.tainted(NO_SCHEDULE) if self._controller else snapshot.without(lost):
+            tainted = (replace(node, taints=(*node.taints, NO_SCHEDULE)) for node in lost)
+            with snapshot.with_changed(tainted) if self._controller else snapshot.without(lost):
                 yield
 
     def _evict(self, displaced: list[Replica], halted: NodeSet, doubtful: list[Batch]) -> None:

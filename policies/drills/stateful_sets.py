@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from podspread.policies.drills.tally import Outcomes
+from podspread.policies.drills.tally import Effects
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.objects import STATEFUL_SET
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -17,8 +17,8 @@ class StatefulSetOrder:
     def __init__(self, snapshot: Snapshot, queued: QueuedPods) -> None:
         self._snapshot, self._queued = snapshot, queued
 
-    def created(self, replaced: list[Replica], outcomes: Outcomes, lost: NodeSet) -> list[Replica]:
-        """Those that do not wait for an earlier pod. The others are added to the outcomes."""
+    def created(self, replaced: list[Replica], effects: Effects, lost: NodeSet) -> list[Replica]:
+        """Those that do not wait for an earlier pod. The others are added to the effects."""
         ordered: dict[Workload, list[Replica]] = {}
         for each in replaced:
             if self._is_ordered(each.variant.workload):
@@ -26,7 +26,7 @@ class StatefulSetOrder:
         waiting = set()
         for workload, members in ordered.items():
             for each, why in self._waiting(workload, members, lost):
-                outcomes[workload].stuck += (why,)
+                effects[workload].stuck += (why,)
                 waiting.add(id(each))
         return [each for each in replaced if id(each) not in waiting] if waiting else replaced
 

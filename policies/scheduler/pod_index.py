@@ -47,6 +47,10 @@ class PodIndex:
     def on(self, node: str) -> Sequence[Pod]:
         return self._by_node.get(node, ()) if node else list(self.pending())
 
+    def node_names(self) -> Collection[str]:
+        """Every node that a pod is bound to, whether or not it still exists."""
+        return self._by_node.keys()
+
     def pending(self) -> Collection[Pod]:
         """The pods that have no node yet."""
         return self._pending.values()

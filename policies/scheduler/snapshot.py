@@ -31,6 +31,7 @@ class Snapshot:
     def __init__(self, *, filters: Iterable[type[Filter]] = ()) -> None:
         self.pods = PodIndex()
         self._filter_types = tuple(dict.fromkeys((*BUILT_IN, *installed_filters(), *map(checked, filters))))
+        self._following = [kind for kind in self._filter_types if _follows_pods(kind)]
         self._filters: dict[type[Filter], Filter] = {}
         self._indexes: dict[type[Any], Any] = {}
         self._nodes: dict[str, Node] = {}
@@ -84,14 +85,15 @@ class Snapshot:
 
     def fit(self, pod: Pod, nodes: NodeSet, *, skip: Container[type[Filter]] = ()) -> Fit:
         """Runs the filters on these nodes. Raises CannotPredict."""
-        for kind in self._filter_types:
-            if not nodes:
-                break
+        filters = self._filters
+        for kind in self._filter_types if nodes else ():
             if kind in skip:
                 continue
-            if not (passed := nodes & self.filter(kind).narrow(pod, nodes)):
-                return Fit(passed, Refusal(nodes, BUILT_IN.get(kind, Cause.PLUGIN), kind))
-            nodes = passed
+            passed = (filters.get(kind) or self.filter(kind)).narrow(pod, nodes)
+            if passed is not nodes:  # Most filters have nothing to say about most pods.
+                if not (passed := nodes & passed):
+                    return Fit(passed, Refusal(nodes, BUILT_IN.get(kind, Cause.PLUGIN), kind))
+                nodes = passed
         return Fit(nodes)
 
     def explain(self, pod: Pod, refusal: Refusal) -> str:
@@ -139,6 +141,26 @@ class Snapshot:
                 yield
             finally:
                 self._node_set, self._before_loss = before
+
+    @contextmanager
+    def with_changed(self, nodes: Iterable[Node]) -> Iterator[None]:
+        """A fork in which these nodes stand in for those of the same names, to try a taint or a cordon.
+
+        Their labels and resources must be the same, for no filter is told. Costs nothing for their pods.
+        """
+        with self.fork():
+            originals = [self._exchange(node) for node in nodes]
+            try:
+                yield
+            finally:
+                for node in reversed(originals):
+                    self._exchange(node)
+
+    def _exchange(self, new: Node) -> Node:
+        old = self._nodes[new.name]
+        reindexed(self.nodes, old, new)
+        self._nodes[new.name] = new
+        return old
 
     def commit(self) -> None:
         """Keeps what the innermost fork has changed so far. An enclosing fork still reverts it."""
@@ -199,9 +221,14 @@ class Snapshot:
     def _notify(self, pod: Pod, *, placed: bool) -> Exception | None:
         """A filter that raises is left in an unknown state, so it is dropped and made anew when needed."""
         failure = None
-        for kind, plugin in list(self._filters.items()):
+        for kind in self._following:
+            if (plugin := self._filters.get(kind)) is None:
+                continue
             try:
-                (plugin.placed if placed else plugin.removed)(pod)
+                if placed:
+                    plugin.placed(pod)
+                else:
+                    plugin.removed(pod)
             except Exception as error:
                 del self._filters[kind]
                 failure = error
@@ -361,6 +388,10 @@ class Snapshot:
             for reader in list(readers):
                 if any(kind.qualified == kind_of(obj) for kind in reader.kinds):
                     del readers[reader]
+
+
+def _follows_pods(kind: type[Filter]) -> bool:
+    return kind.placed is not Filter.placed or kind.removed is not Filter.removed
 
 
 def _store(store: dict[Any, Any], key: object, new: Object | None) -> None:

@@ -11,7 +11,7 @@ import click
 
 from podspread.policies.drills import run_drill
 from podspread.policies.drills.losses import SHORT_KEYS, losses_for
-from podspread.policies.drills.report import Outcome
+from podspread.policies.drills.report import Effect
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.planner import Plan, make_plan
@@ -21,10 +21,10 @@ from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cli.subject import Subject, read_subject, subject_options
 
-_FAILS: dict[str, Callable[[Outcome], object]] = {
-    "down": lambda outcome: not outcome.surviving,
-    "budget": lambda outcome: outcome.budget,
-    "stuck": lambda outcome: outcome.stuck,
+_FAILS: dict[str, Callable[[Effect], object]] = {
+    "down": lambda effect: not effect.surviving,
+    "budget": lambda effect: effect.budget,
+    "stuck": lambda effect: effect.stuck,
 }
 
 
@@ -105,8 +105,8 @@ def drill(
         from podspread.webhook.cli.output.drill_table import show_table
 
         show_table(result, warnings, after_plan=after_plan, detailed=everything or workload is not None)
-    outcomes = (each for failure in result.failures for each in failure.outcomes if each.replicas > 1)
-    if fail_on and any(_FAILS[name](each) for each in outcomes for name in fail_on):
+    effects = (each for failure in result.failures for each in failure.effects if each.replicas > 1)
+    if fail_on and any(_FAILS[name](each) for each in effects for name in fail_on):
         sys.exit(1)
 
 

@@ -2,8 +2,8 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import cached_property
+from itertools import compress
 from operator import attrgetter
 from typing import TypeVar
 
@@ -13,6 +13,8 @@ from podspread.policies.model.nodes.taint_index import TaintIndex
 _K = TypeVar("_K")
 _NAME = attrgetter("name")
 _MOST_LATE_NODES = 100
+_FEW = 16
+_AS_FLAGS = bytes.maketrans(b"01", b"\0\1")
 _NODE_COST = 4  # Visiting a node costs as much as trying so many bitmaps.
 
 
@@ -29,7 +31,8 @@ class NodeIndex:
         self.domains: dict[tuple[str, int], frozenset[str]] = {}
         self._sorted = len(self.nodes)
         for position, node in enumerate(self.nodes):
-            self._set(node, 1 << position)
+            self._set_labels(node, 1 << position)
+            self._set_taints(node, 1 << position)
 
     @property
     def outgrown(self) -> bool:
@@ -39,16 +42,6 @@ class NodeIndex:
     @cached_property
     def taints(self) -> TaintIndex:
         return TaintIndex(self.by_taint)
-
-    @contextmanager
-    def tainted(self, taint: Taint, bits: int) -> Iterator[None]:
-        before = self.by_taint, self.taints
-        self.by_taint = self.by_taint | {taint: self.by_taint.get(taint, 0) | bits}
-        self.taints = TaintIndex(self.by_taint)
-        try:
-            yield
-        finally:
-            self.by_taint, self.taints = before
 
     def values_of(self, key: str, bits: int) -> frozenset[str]:
         """The values that the key has on these nodes."""
@@ -61,11 +54,20 @@ class NodeIndex:
         """Returns the node's bit."""
         position = self.position.setdefault(node.name, len(self.nodes))
         self.nodes[position : position + 1] = [node]
-        self._set(node, bit := 1 << position)
-        for predicate, bits in self.by_predicate.items():
-            self.by_predicate[predicate] = bits | bit if predicate(node) else bits & ~bit
-        self._forget_answers(node)
+        self._set_labels(node, bit := 1 << position)
+        self._set_taints(node, bit)
+        self._test_again(node, bit)
+        self.domains.clear()
         return bit
+
+    def update(self, old: Node, new: Node) -> None:
+        """For a node whose labels stay the same."""
+        position = self.position[old.name]
+        self.nodes[position] = new
+        if old.taints != new.taints:
+            self._clear_taints(old, 1 << position)
+            self._set_taints(new, 1 << position)
+        self._test_again(new, 1 << position)
 
     def remove(self, node: Node) -> int:
         """Returns the node's bit."""
@@ -73,9 +75,8 @@ class NodeIndex:
         for key, value in node.labels.items():
             _clear(self.by_label[key], value, bit)
             _clear(self.by_key, key, bit)
-        for taint in set(node.taints):
-            _clear(self.by_taint, taint, bit)
-        self._forget_answers(node)
+        self._clear_taints(node, bit)
+        self.domains.clear()
         return bit
 
     def by_name(self, bits: int) -> Iterator[Node]:
@@ -85,24 +86,35 @@ class NodeIndex:
         late = sorted(self._by_position(bits ^ early), key=_NAME)
         return heapq.merge(self._by_position(early), late, key=_NAME)
 
-    def _forget_answers(self, changed: Node) -> None:
-        self.domains.clear()
-        if changed.taints:
-            vars(self).pop("taints", None)
-
     def _by_position(self, bits: int) -> Iterator[Node]:
-        while bits:
+        """Finding bits one by one is faster for the first few, and one pass over all is for the rest."""
+        for _ in range(_FEW):
+            if not bits:
+                return
             lowest = bits & -bits
             yield self.nodes[lowest.bit_length() - 1]
             bits ^= lowest
+        yield from compress(self.nodes, f"{bits:b}".encode().translate(_AS_FLAGS)[::-1])
 
-    def _set(self, node: Node, bit: int) -> None:
+    def _test_again(self, node: Node, bit: int) -> None:
+        for predicate, bits in self.by_predicate.items():
+            self.by_predicate[predicate] = bits | bit if predicate(node) else bits & ~bit
+
+    def _set_labels(self, node: Node, bit: int) -> None:
         for key, value in node.labels.items():
             values = self.by_label.setdefault(key, {})
             values[value] = values.get(value, 0) | bit
             self.by_key[key] = self.by_key.get(key, 0) | bit
+
+    def _set_taints(self, node: Node, bit: int) -> None:
         for taint in node.taints:
             self.by_taint[taint] = self.by_taint.get(taint, 0) | bit
+            vars(self).pop("taints", None)
+
+    def _clear_taints(self, node: Node, bit: int) -> None:
+        for taint in set(node.taints):
+            _clear(self.by_taint, taint, bit)
+            vars(self).pop("taints", None)
 
 
 def _clear(bitmaps: dict[_K, int], key: _K, bit: int) -> None:

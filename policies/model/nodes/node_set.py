@@ -4,7 +4,6 @@ A set is a bitmap, so filtering 5,000 nodes by a label or a taint is a single in
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 import msgspec
@@ -26,40 +25,40 @@ class NodeSet(msgspec.Struct, frozen=True, gc=False):
     """
 
     _index: NodeIndex
-    _bits: int
+    bits: int  # One for each node of the set.
 
     def __and__(self, other: "NodeSet") -> "NodeSet":
         if other._index is not self._index:
             raise InputError(_DIFFERENT_NODES)
-        return NodeSet(self._index, self._bits & other._bits)
+        return NodeSet(self._index, self.bits & other.bits)
 
     def __or__(self, other: "NodeSet") -> "NodeSet":
         if other._index is not self._index:
             raise InputError(_DIFFERENT_NODES)
-        return NodeSet(self._index, self._bits | other._bits)
+        return NodeSet(self._index, self.bits | other.bits)
 
     def __xor__(self, other: "NodeSet") -> "NodeSet":
         if other._index is not self._index:
             raise InputError(_DIFFERENT_NODES)
-        return NodeSet(self._index, self._bits ^ other._bits)
+        return NodeSet(self._index, self.bits ^ other.bits)
 
     def __sub__(self, other: "NodeSet") -> "NodeSet":
         if other._index is not self._index:
             raise InputError(_DIFFERENT_NODES)
-        return NodeSet(self._index, self._bits & ~other._bits)
+        return NodeSet(self._index, self.bits & ~other.bits)
 
     def __bool__(self) -> bool:
-        return self._bits != 0
+        return self.bits != 0
 
     def __len__(self) -> int:
-        return self._bits.bit_count()
+        return self.bits.bit_count()
 
     def __contains__(self, name: str) -> bool:
         position = self._index.position.get(name)
-        return position is not None and bool(self._bits >> position & 1)
+        return position is not None and bool(self.bits >> position & 1)
 
     def __iter__(self) -> Iterator[Node]:
-        return self._index.by_name(self._bits)
+        return self._index.by_name(self.bits)
 
     def __repr__(self) -> str:
         return f"NodeSet({[node.name for node in self]})"
@@ -68,12 +67,16 @@ class NodeSet(msgspec.Struct, frozen=True, gc=False):
         return NodeSet(self._index, 0)
 
     def named(self, names: Iterable[str]) -> "NodeSet":
+        return self.within(self.bits_of(names))
+
+    def bits_of(self, names: Iterable[str]) -> int:
+        """The bits of these nodes, whether they are in the set or not."""
         position = self._index.position
         bits = 0
         for name in names:
             if name in position:
                 bits |= 1 << position[name]
-        return self._within(bits)
+        return bits
 
     def where(self, test: Callable[[Node], bool]) -> "NodeSet":
         """The nodes that pass the test. It is called once for each node."""
@@ -84,27 +87,27 @@ class NodeSet(msgspec.Struct, frozen=True, gc=False):
         if predicate not in self._index.by_predicate:
             passing = (1 << position for position, node in enumerate(self._index.nodes) if predicate(node))
             self._index.by_predicate[predicate] = sum(passing)
-        return self._within(self._index.by_predicate[predicate])
+        return self.within(self._index.by_predicate[predicate])
 
     def labelled(self, key: str, values: Iterable[str] | None = None) -> "NodeSet":
         """The nodes that carry the key, with one of the values if any are given."""
         if values is None:
-            return self._within(self._index.by_key.get(key, 0))
+            return self.within(self._index.by_key.get(key, 0))
         by_value = self._index.by_label.get(key, {})
         bits = 0
         for value in values:
             bits |= by_value.get(value, 0)
-        return self._within(bits)
+        return self.within(bits)
 
     def domains(self, key: str) -> frozenset[str]:
         """The values that the key has on these nodes."""
         if key not in self._index.by_key:
             return frozenset()  # Not cached, as a pod that is being admitted may name a key of any length.
         known = self._index.domains
-        if (found := known.get((key, self._bits))) is None:
+        if (found := known.get((key, self.bits))) is None:
             if len(known) >= 128:
                 known.clear()
-            found = known[key, self._bits] = self._index.values_of(key, self._bits)
+            found = known[key, self.bits] = self._index.values_of(key, self.bits)
         return found
 
     def selected_by(self, selector: Selector) -> "NodeSet":
@@ -136,11 +139,7 @@ class NodeSet(msgspec.Struct, frozen=True, gc=False):
         """The nodes with no taint of these effects that the pod does not tolerate."""
         if not self._index.by_taint:
             return self
-        return self._within(~self._index.taints.refusing(spec.tolerations, effects))
-
-    def tainted(self, taint: Taint) -> AbstractContextManager[None]:
-        """Within, `tolerated_by` takes these nodes to have the taint. The Node values do not change."""
-        return self._index.tainted(taint, self._bits)
+        return self.within(~self._index.taints.refusing(spec.tolerations, effects))
 
     def open_to(self, spec: Spec) -> "NodeSet":
         """The nodes that are not cordoned, or all of them if the pod tolerates that."""
@@ -151,8 +150,9 @@ class NodeSet(msgspec.Struct, frozen=True, gc=False):
         """The nodes that the pod could run on if they were empty."""
         return self.wanted_by(spec).tolerated_by(spec).open_to(spec)
 
-    def _within(self, bits: int) -> "NodeSet":
-        return NodeSet(self._index, self._bits & bits)
+    def within(self, bits: int) -> "NodeSet":
+        """The nodes whose bit is set. For loops so hot that making a NodeSet at each step would dominate."""
+        return NodeSet(self._index, self.bits & bits)
 
     def _meeting(self, requirements: Iterable[Requirement]) -> "NodeSet":
         nodes = self
@@ -183,7 +183,10 @@ def reindexed(everything: NodeSet, old: Node | None, new: Node | None) -> NodeSe
 
     The index changes in place, so older sets stay usable: they name the same nodes as before.
     """
-    index, bits = everything._index, everything._bits
+    index, bits = everything._index, everything.bits
+    if old and new and old.labels == new.labels:
+        index.update(old, new)
+        return everything
     if old:
         bits ^= index.remove(old)
     if new:

@@ -24,12 +24,10 @@ class Resources(LastingFilter):
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
         self._extended = ExtendedResources(snapshot)
-        self._held: dict[
-            str, dict[str, int]
-        ] = {}  # By node and resource. Each sum is made when first needed.
+        self._held: dict[str, dict[str, int]] = {}  # By node and resource, summed when first needed.
         self._free: dict[str, Gauge] = {}
-        self._idle = Gauge(snapshot.nodes, self._idle_share)
-        self._lowest = Gauge(snapshot.nodes, self._lowest_priority)
+        self._idle = Gauge(self._idle_share)
+        self._lowest = Gauge(self._lowest_priority)
 
     def placed(self, pod: Pod) -> None:
         self._record(pod, 1)
@@ -96,7 +94,7 @@ class Resources(LastingFilter):
 
     def _gauge(self, resource: str) -> Gauge:
         if resource not in self._free:
-            self._free[resource] = Gauge(self.snapshot.nodes, partial(self.free, resource))
+            self._free[resource] = Gauge(partial(self.free, resource))
         return self._free[resource]
 
     def _lowest_priority(self, node: Node) -> int:

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from podspread.policies import CannotPredict, Filter, InputError, Snapshot
 from podspread.policies.model.decoding.decode import from_dict
@@ -39,7 +40,7 @@ class Walk:
 
     def step(self):
         changes = [self.place, self.place, self.move, self.remove, self.remove]
-        changes += [self.commit] if self.saved else [self.put, self.put, self.drop]
+        changes += [] if self.saved else [self.put, self.put, self.drop]
         self.random.choice(changes + [self.fork] * (len(self.saved) < 3))()
         if self.random.random() < 0.25:
             self.compare()
@@ -67,10 +68,6 @@ class Walk:
             for _ in range(self.random.randrange(6)):
                 self.step()
         self.objects = self.saved.pop()
-
-    def commit(self):
-        self.snapshot.commit()
-        self.saved[-1] = dict(self.objects)
 
     def put(self):
         name, choice = self.random.choice(self.world.nodes), self.random.choice
@@ -205,3 +202,13 @@ def test_a_node_that_was_left_out_when_a_filter_first_looked_has_what_a_pod_need
         assert snapshot.feasible_nodes(pod) == ["a1", "a2", "b1"]
 
     assert snapshot.feasible_nodes(pod) == ["a1", "a2", "b1", "c1"]
+
+
+def test_a_node_is_cordoned_only_within_the_fork_that_tries_it():
+    snapshot, pod = snapshot_of(), objects.pod("web")
+    assert "c1" in snapshot.feasible_nodes(pod)
+
+    with snapshot.with_changed([replace(snapshot.node("c1"), cordoned=True)]):
+        assert (snapshot.feasible_nodes(pod), snapshot.node("c1").cordoned) == (["a1", "a2", "b1"], True)
+
+    assert ("c1" in snapshot.feasible_nodes(pod), snapshot.node("c1").cordoned) == (True, False)

@@ -14,6 +14,7 @@ from podspread.policies.model.nodes.node_set import index_nodes
 from podspread.policies.model.selectors import NodeTerm, Requirement, Selector
 from podspread.policies.scheduler.pod_index import PodIndex
 from podspread.policies.scheduler.selector_index import SelectorIndex
+from podspread.policies.scheduler.snapshot import Snapshot
 from tests.builders import named, with_metadata
 from tests.policies.scheduler.asking import NODES
 from tests.sandbox import objects
@@ -116,18 +117,23 @@ def test_node_sets_judge_taints_as_a_scan_does(seed):
     operators = ["", "Equal", "Exists", "Gt", "Lt"]
     tolerations = [Toleration(*each) for each in product(["", *"klm"], operators, values, ["", *effects])]
     made = [replace(node, name=f"n{at}", taints=tuple(random.sample(taints, at % 4))) for at in range(40)]
-    nodes, extra = index_nodes(made), random.choice(taints)
+    snapshot, extra = Snapshot(), random.choice(taints)
+    for each in made:
+        snapshot.put(each)
+    nodes = snapshot.nodes
 
     def scan(spec, judged, more):
         def tolerated(taint):
             return taint.effect not in judged or any(each.tolerates(taint) for each in spec.tolerations)
 
-        return nodes.where(lambda node: all(map(tolerated, (*node.taints, *more.get(node.name, ())))))
+        return nodes.named(
+            it.name for it in made if all(map(tolerated, (*it.taints, *more.get(it.name, ()))))
+        )
 
     for _ in range(60):
         spec = replace(pod.spec, tolerations=tuple(random.sample(tolerations, random.randrange(12))))
         judged = random.choice([effects[:2], effects[2:]])
-        with nodes.named(["n0", "n1"]).tainted(extra):
+        with snapshot.with_changed(replace(it, taints=(*it.taints, extra)) for it in made[:2]):
             assert nodes.tolerated_by(spec, judged) == scan(spec, judged, {"n0": [extra], "n1": [extra]})
         assert nodes.tolerated_by(spec, judged) == scan(spec, judged, {})
 

@@ -165,7 +165,7 @@ NUMBERS = st.integers(-2, 9) | st.integers(0, 2**63)
 @given(st.lists(st.tuples(st.sampled_from(EVERYWHERE.split()), NUMBERS, NUMBERS.map(abs))))
 def test_a_gauge_answers_as_a_scan_of_the_numbers_would(steps):
     nodes, numbers = snapshot_of().nodes, dict.fromkeys(EVERYWHERE.split(), 5)
-    gauge = Gauge(nodes, lambda node: numbers[node.name])
+    gauge = Gauge(lambda node: numbers[node.name])
 
     for name, number, wanted in steps:
         numbers[name] = number

@@ -9,7 +9,7 @@ import jinja2
 
 from podspread.policies import names
 from podspread.policies.drills import Drill
-from podspread.policies.drills.report import Failure, Outcome
+from podspread.policies.drills.report import Effect, Failure
 from podspread.policies.drills.risk import Exposure, Tally, exposures, takes_dns, worst_by_key
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.nodes.domains import NO_ZONE
@@ -26,7 +26,7 @@ class _Cell(NamedTuple):
 
     zone: str
     replicas: int
-    outcome: Outcome | None  # Of losing the zone, if that was tried.
+    effect: Effect | None  # Of losing the zone, if that was tried.
 
 
 class _Side:
@@ -49,19 +49,17 @@ class _Side:
         nodes = [each.pod.node for each in self.workloads[owner].replicas if each.pod.node]
         counts = Counter(self.drill.zones.get(node, NO_ZONE) for node in nodes)
         cases = self.exposures[owner].cases if owner in self.exposures else []
-        outcomes = {failure.domain: outcome for failure, outcome in cases if failure.key == names.ZONE}
-        return [_Cell(zone, counts[zone], outcomes.get(zone)) for zone in zones]
+        effects = {failure.domain: effect for failure, effect in cases if failure.key == names.ZONE}
+        return [_Cell(zone, counts[zone], effects.get(zone)) for zone in zones]
 
 
 class _Loss(NamedTuple):
     now: Failure
     after: Failure
 
-    def outcomes(self) -> list[tuple[OwnerRef, Outcome | None, Outcome | None]]:
+    def effects(self) -> list[tuple[OwnerRef, Effect | None, Effect | None]]:
         """Worst first. The plan may move a workload off the lost nodes, or onto them."""
-        now, after = (
-            {each.workload.owner: each.worst.outcome for each in exposures([side])} for side in self
-        )
+        now, after = ({each.workload.owner: each.worst.effect for each in exposures([side])} for side in self)
         return [(owner, now.get(owner), after.get(owner)) for owner in now | after]
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from podspread.policies import names
 from podspread.policies.drills import Drill
-from podspread.policies.drills.report import Failure, Impact, Outcome
+from podspread.policies.drills.report import Effect, Failure, Impact
 from podspread.policies.drills.risk import Exposure, Risk, Tally
 from podspread.policies.model import OwnerRef
 from podspread.policies.simulation.stuck import StuckReason
@@ -31,7 +31,7 @@ def by_heading(found: list[Exposure]) -> list[tuple[tuple[str, str], list[Exposu
 def dns_verdict(found: list[Exposure]) -> str | None:
     """What takes cluster DNS down, if anything."""
     for each in found:
-        if each.workload.is_dns and not each.worst.outcome.surviving:
+        if each.workload.is_dns and not each.worst.effect.surviving:
             lost = f"Losing {loss_name(each.worst.failure)} takes cluster DNS down."
             return lost if each.workload.ready else "Cluster DNS has no Ready replica."
     return None
@@ -65,13 +65,13 @@ def side_effects(failure: Failure) -> Iterator[tuple[str, str]]:
 
 
 def _without_room(failure: Failure) -> list[str]:
-    stuck = (it for it in failure.outcomes if any(why.reason is StuckReason.NO_ROOM for why in it.stuck))
+    stuck = (it for it in failure.effects if any(why.reason is StuckReason.NO_ROOM for why in it.stuck))
     return [name_of(each.workload.owner) for each in stuck]
 
 
-def pods(outcome: Outcome) -> tuple[str, ...]:
+def pods(effect: Effect) -> tuple[str, ...]:
     """Now, surviving, and once rescheduled."""
-    return f"{outcome.replicas}", f"{outcome.surviving}", f"{'~' * outcome.contended}{outcome.recovered}"
+    return f"{effect.replicas}", f"{effect.surviving}", f"{'~' * effect.contended}{effect.recovered}"
 
 
 def node_model(drill: Drill) -> str:

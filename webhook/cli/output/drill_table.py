@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from podspread.policies import names
 from podspread.policies.drills import Drill
-from podspread.policies.drills.report import Failure, Impact, Outcome
+from podspread.policies.drills.report import Effect, Failure, Impact
 from podspread.policies.drills.risk import Case, Exposure, Risk, Tally, all_find_room, exposures, worst_by_key
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output import layout
@@ -73,22 +73,22 @@ def _overview(found: list[Exposure]) -> Iterator[Block]:
 
 
 def _workload_row(exposure: Exposure) -> list[Cell]:
-    failure, outcome = exposure.worst
-    stuck = exposure.stuck.outcome.stuck_counts() if exposure.stuck else []
+    failure, effect = exposure.worst
+    stuck = exposure.stuck.effect.stuck_counts() if exposure.stuck else []
     reasons = ", ".join(dict.fromkeys(why.reason.value for why, _ in stuck))
     shown = text(f"({reasons})" if _is_stuck_elsewhere(exposure) else reasons, "yellow")
-    return [name_of(exposure.workload.owner), summary.short_name(failure), _pods(outcome), shown]
+    return [name_of(exposure.workload.owner), summary.short_name(failure), _pods(effect), shown]
 
 
 def _is_stuck_elsewhere(exposure: Exposure) -> bool:
-    return bool(exposure.stuck and not exposure.worst.outcome.stuck)
+    return bool(exposure.stuck and not exposure.worst.effect.stuck)
 
 
 def _remarks(exposure: Exposure) -> Iterator[Remark]:
     if exposure.stuck:
-        failure, outcome = exposure.stuck
+        failure, effect = exposure.stuck
         when = f"without {loss_name(failure)}, " if _is_stuck_elsewhere(exposure) else ""
-        for why, _ in outcome.stuck_counts():
+        for why, _ in effect.stuck_counts():
             yield Remark(name_of(exposure.workload.owner), why.reason.value, when + why.message, why.advice)
 
 
@@ -106,30 +106,30 @@ def _details(exposure: Exposure) -> Iterator[Block]:
     yield paragraph(text(name_of(workload.owner), "bold"), f"  {about}")
     yield paragraph(text(*summary.heading(exposure)), indent=2)
     yield from layout.columns(["Loss", "Impact", "Pods", "Stuck"], map(_case_row, cases), indent=2)
-    if budgets := sorted({each.outcome.budget for each in cases if each.outcome.budget}):
+    if budgets := sorted({each.effect.budget for each in cases if each.effect.budget}):
         yield paragraph(f"It can fall below PodDisruptionBudget {', '.join(budgets)}.", indent=2)
     stuck = [
         Remark(loss_name(failure), why.reason.value, why.message, why.advice)
-        for failure, outcome in cases
-        for why in outcome.stuck
+        for failure, effect in cases
+        for why in effect.stuck
     ]
     yield from layout.remarks(stuck, most=len(stuck), terse=True, indent=2)
 
 
 def _case_row(case: Case) -> list[Cell]:
-    failure, outcome = case
-    impact = text(summary.IMPACTS[outcome.impact], _COLOURS[outcome.impact])
-    stuck = ", ".join(f"{count} {why.reason.value}" for why, count in outcome.stuck_counts())
-    return [layout.unbroken(loss_name(failure)), impact, _pods(outcome), text(stuck, "yellow")]
+    failure, effect = case
+    impact = text(summary.IMPACTS[effect.impact], _COLOURS[effect.impact])
+    stuck = ", ".join(f"{count} {why.reason.value}" for why, count in effect.stuck_counts())
+    return [layout.unbroken(loss_name(failure)), impact, _pods(effect), text(stuck, "yellow")]
 
 
-def _pods(outcome: Outcome) -> str:
-    return ARROW.join(summary.pods(outcome))
+def _pods(effect: Effect) -> str:
+    return ARROW.join(summary.pods(effect))
 
 
 def _legend(found: list[Exposure], detailed: bool) -> str:
     shown = (case for each in found for case in (each.cases if detailed else [each.worst]))
-    estimates = " (~ estimated)" * any(case.outcome.contended for case in shown)
+    estimates = " (~ estimated)" * any(case.effect.contended for case in shown)
     pods = f"Pods: now {ARROW} surviving {ARROW} rescheduled{estimates}."
     brackets = " A reason in brackets belongs to another loss." * any(map(_is_stuck_elsewhere, found))
     return pods if detailed else f"{pods}{brackets} For details: NAME or --all."

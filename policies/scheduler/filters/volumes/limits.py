@@ -105,7 +105,7 @@ class AttachLimits(LastingFilter):
             return new == 0 or (new < len(disks) and new <= self._free_slots(driver, node))
 
         if driver not in self._free:
-            self._free[driver] = Gauge(self.snapshot.nodes, partial(self._free_slots, driver))
+            self._free[driver] = Gauge(partial(self._free_slots, driver))
         roomy = self._free[driver].at_least(len(disks), nodes)
         return roomy | (nodes - roomy).where(shares_enough)
 
