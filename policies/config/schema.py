@@ -3,8 +3,10 @@
 To add a key, add a field and run `make schema`. A rule that involves several keys goes in `check`.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated
 
 import msgspec
@@ -28,6 +30,7 @@ from podspread.policies.config.field_types import (
 from podspread.policies.config.validate import BadKey, Mark, Section, WrittenAs, shown
 from podspread.policies.config.windows import Window
 from podspread.policies.errors import InputError
+from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.model.selectors import Labels, Selector
 from podspread.policies.model.spec import Method, Strength
 
@@ -165,13 +168,26 @@ _PolicyName = Annotated[DnsLabel, msgspec.Meta(extra_json_schema={"not": {"const
 _Policies = Annotated[Mapping[str, Policy], WrittenAs(dict[_PolicyName, Policy], _with_names)]
 
 
-class Config(Section, frozen=True, kw_only=True):
+class Config(Section, frozen=True, kw_only=True, dict=True):
     mode: Mode = Mode.ENFORCE
     policies: _Policies = msgspec.field(default_factory=dict)  # In order of name.
     anti_affinity_node_limit: Count = 300
     daemons: Daemons = Daemons()
     reconciler: ReconcilerSettings = ReconcilerSettings()
 
-    @property
+    @cached_property
     def surges(self) -> bool:
         return any(policy.rebalance.surges for policy in self.policies.values())
+
+    def matching(self, namespace: str, labels: Labels) -> list[str]:
+        """The names of the policies whose `match` selects such a pod, in order. The others are not tried."""
+        index = self._matches.get(namespace)
+        return [name for name, _ in index.matching(labels)] if index else []
+
+    @cached_property
+    def _matches(self) -> dict[str, SelectorIndex[tuple[str, int]]]:
+        by_namespace: dict[str, SelectorIndex[tuple[str, int]]] = defaultdict(SelectorIndex)
+        for name, policy in self.policies.items():
+            for number, match in enumerate(policy.match):
+                by_namespace[match.namespace].add((name, number), match.selector)
+        return by_namespace

@@ -1,7 +1,7 @@
 """Which pods are daemon pods, and which of them still need Cluster Autoscaler's annotations."""
 
 from podspread.policies import names
-from podspread.policies.config.schema import Config, Match, Mode
+from podspread.policies.config.schema import Config, Mode
 from podspread.policies.model import Pod
 
 
@@ -25,8 +25,5 @@ def missing_marks(pod: Pod, config: Config) -> dict[str, str]:
 def _is_custom_daemon(pod: Pod, config: Config) -> bool:
     if pod.controller and pod.controller.kind in config.daemons.owner_kinds:
         return True
-    return any_matches(config.daemons.match, pod)
-
-
-def any_matches(matches: tuple[Match, ...], pod: Pod) -> bool:
+    matches = config.daemons.match
     return bool(matches) and any(match.matches(pod.namespace, pod.labels) for match in matches)

@@ -3,34 +3,31 @@
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Policy
 from podspread.policies.model import Pod
-from podspread.policies.selection.daemons import any_matches, is_daemon
+from podspread.policies.selection.daemons import is_daemon
 
 
 def choose(pod: Pod, config: Config, namespace_policy: str | None) -> Policy | None:
     """The pod's own label decides, then a policy's `match`, then the label of its namespace."""
     if names.MIRROR in pod.annotations or is_daemon(pod, config):
         return None
-    name = _named(pod, config, namespace_policy)
+    matching = config.matching(pod.namespace, pod.labels)
+    name = _named(pod, matching, namespace_policy)
     policy = config.policies.get(name or "")
-    return policy if policy and (not policy.match or any_matches(policy.match, pod)) else None
+    return policy if policy and (not policy.match or name in matching) else None
 
 
 def mistaken_label(pod: Pod, config: Config, namespace_policy: str | None) -> str | None:
     """Explain why the pod's or namespace's policy label selects no policy. None if the label is fine."""
-    name = _named(pod, config, namespace_policy)
+    matching = config.matching(pod.namespace, pod.labels)
+    name = _named(pod, matching, namespace_policy)
     if name is None or name == names.NO_POLICY:
         return None
     if (policy := config.policies.get(name)) is None:
         return f"{names.POLICY}={name} names no policy"
-    if policy.match and not any_matches(policy.match, pod):
+    if policy.match and name not in matching:
         return f"{names.POLICY}={name} names a policy that only its own match can choose"
     return None
 
 
-def _named(pod: Pod, config: Config, namespace_policy: str | None) -> str | None:
-    if (own := pod.labels.get(names.POLICY)) is not None:
-        return own
-    for policy in config.policies.values():
-        if policy.match and any_matches(policy.match, pod):
-            return policy.name
-    return namespace_policy
+def _named(pod: Pod, matching: list[str], namespace_policy: str | None) -> str | None:
+    return pod.labels.get(names.POLICY, matching[0] if matching else namespace_policy)

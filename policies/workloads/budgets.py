@@ -2,7 +2,7 @@
 
 from podspread.policies import kinds
 from podspread.policies.model import Budget, Pod
-from podspread.policies.scheduler.selector_index import SelectorIndex
+from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.scheduler.view import ClusterView, Index
 

@@ -4,6 +4,8 @@ import gc
 import time
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from podspread import policies
 from tests.bench.shapes import SHAPES, Shape
 from tests.bench.usage import Row, Usage, ratio_row
@@ -14,14 +16,18 @@ ROUNDS = 3
 
 def run() -> Iterator[Row]:
     for shape in SHAPES:
-        scenes = shape.build(shape.size), shape.build(10 * shape.size)
-        rounds = [[_plan(scene, shape) for scene in scenes] for _ in range(ROUNDS)]
+        cases = [(shape.build(size), _config(shape, size)) for size in (shape.size, 10 * shape.size)]
+        rounds = [[_plan(*case, shape) for case in cases] for _ in range(ROUNDS)]
         small, large = (sorted(runs)[ROUNDS // 2] for runs in zip(*rounds, strict=True))
-        yield ratio_row(f"plan, {10 * shape.size:,} {shape.what}", large, small, "a tenth", 15)
+        yield ratio_row(f"plan, {10 * shape.size:,} {shape.what}", large, small, "a tenth", shape.most)
 
 
-def _plan(scene: Scene, shape: Shape) -> Usage:
-    configuration = config(rebalance=shape.rebalance)
+def _config(shape: Shape, size: int):
+    return config({"policies": shape.policies(size)}) if shape.policies else config(rebalance=shape.rebalance)
+
+
+def _plan(scene: Scene, configuration, shape: Shape) -> Usage:
+    configuration = replace(configuration)  # A copy has not indexed its policies yet.
     gc.collect()
     gc.disable()  # As the command does.
     began = time.process_time()

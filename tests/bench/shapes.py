@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from tests import builders as make
-from tests.policies.scenes import Scene
+from tests.policies.scenes import TIGHT, Scene
 from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, ZONE
 
@@ -211,11 +211,27 @@ def beside_a_cache(workloads: int) -> Scene:
     return scene
 
 
+def plain(workloads: int) -> Scene:
+    return _with_workloads(workloads)
+
+
+def own_policies(workloads: int) -> dict:
+    def policy(app: str) -> dict:
+        return {
+            "spread": TIGHT,
+            "match": [{"namespace": "shop", "podSelector": {"matchLabels": {"app": app}}}],
+        }
+
+    return {f"app-{number}": policy(f"app-{number}") for number in range(workloads)}
+
+
 class Shape(NamedTuple):
     what: str
     build: Callable[[int], Scene]
     size: int  # The smaller of the two that are compared.
     rebalance: dict = {}  # noqa: RUF012
+    policies: Callable[[int], dict] | None = None  # In place of the one policy `default`.
+    most: int = 15  # The most that ten times the size may cost.
 
 
 _SURGE = {"method": "surge"}
@@ -243,6 +259,7 @@ SHAPES = [
     Shape("workloads with an independent affinity term", independent_terms, 100),
     Shape("workloads that share one soft constraint", one_rule_for_all, 200),
     Shape("replicas of one Deployment with a soft zone constraint", one_soft_deployment, 300),
+    Shape("workloads, each matched by its own policy", plain, 100, policies=own_policies, most=12),
 ]
 
 

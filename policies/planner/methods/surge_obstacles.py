@@ -13,10 +13,10 @@ from podspread.policies.model import Owner, Pod
 from podspread.policies.model.annotations.leaving import as_detached
 from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 from podspread.policies.model.objects import DEPLOYMENT, REPLICA_SET
+from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.model.selectors import Selector
 from podspread.policies.reasons import Block, Reason, clock_time, not_settled
 from podspread.policies.scheduler.filters.volumes import VolumeAccess
-from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.view import ClusterView, Index
 from podspread.policies.workloads.budgets import budgets_of
 from podspread.policies.workloads.owners import top_owner

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from podspread.policies.model import Pod
 from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.model.selectors import Selector
-from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.view import ClusterView
 
 _FEW = 32  # So many pods are counted anew each time.

@@ -7,11 +7,11 @@ from operator import or_
 from podspread.policies.model import AffinityTerm, Node, Pod
 from podspread.policies.model.annotations.independent_terms import independent_terms
 from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.model.selectors import Requirement, Selector
 from podspread.policies.scheduler.filters.counts import PodCounts
 from podspread.policies.scheduler.filters.terms import counted_by, describe, domains_of, matched, matches
 from podspread.policies.scheduler.plugin import LastingFilter, same_labels
-from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.view import ClusterView
 
 _NAMESPACE = " namespace"  # Stands for a label that names a pod's namespace. No real key has a space.

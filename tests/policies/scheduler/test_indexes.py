@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from podspread.policies.model import Taint, Toleration
 from podspread.policies.model.decoding.decode import from_dict
 from podspread.policies.model.nodes.node_set import index_nodes
+from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.model.selectors import NodeTerm, Requirement, Selector
 from podspread.policies.scheduler.pod_index import PodIndex
-from podspread.policies.scheduler.selector_index import SelectorIndex
 from podspread.policies.scheduler.snapshot import Snapshot
 from tests.builders import named, with_metadata
 from tests.policies.scheduler.asking import NODES
