@@ -2,7 +2,6 @@
 
 import threading
 import time
-from typing import Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -28,16 +27,6 @@ from podspread.webhook.logs import log
 # every move. An API server restarts in less time.
 STALE_AFTER = 120.0
 _NO_RESOURCES: dict[str, int] = {}
-
-
-class ClusterCache(Protocol):
-    steering: OpenMoves
-
-    def start(self) -> None: ...
-
-    def ready(self) -> bool: ...
-
-    def facts(self) -> Facts: ...
 
 
 class StaticCache:
@@ -91,6 +80,9 @@ class WatchedCache:
         return Facts(
             nodes=self._nodes.all, stateful_set=self._stateful_sets.get, gates_lifted=self._lease.fresh()
         )
+
+
+AdmissionCache = StaticCache | WatchedCache
 
 
 class _Nodes:

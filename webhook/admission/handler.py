@@ -6,7 +6,7 @@ import traceback
 from podspread.policies.config.schema import Config
 from podspread.policies.errors import InputError
 from podspread.policies.mutation.admit import Candidate, admit, read_candidate
-from podspread.webhook.admission.cache import ClusterCache
+from podspread.webhook.admission.cache import AdmissionCache
 from podspread.webhook.admission.metrics import Metrics, Result
 from podspread.webhook.admission.review import Request, Review
 from podspread.webhook.admission.work_limit import TooCostlyError, TurnTakenError, trimmed, turn_for
@@ -16,7 +16,7 @@ _LONGEST_TEXT = 300  # Names are validated only after admission, so they may be 
 
 
 class AdmissionHandler:
-    def __init__(self, config: Config, cache: ClusterCache, metrics: Metrics) -> None:
+    def __init__(self, config: Config, cache: AdmissionCache, metrics: Metrics) -> None:
         self._config, self._cache, self._metrics = config, cache, metrics
 
     def answer(self, review: Review, *, namespace_policy: str | None) -> bytes:

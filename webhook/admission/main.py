@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from podspread.policies.config.schema import Config
 from podspread.webhook.admission.app import create_app
-from podspread.webhook.admission.cache import ClusterCache
+from podspread.webhook.admission.cache import AdmissionCache
 from podspread.webhook.admission.certificates.reloader import CertificateReloader
 from podspread.webhook.admission.handler import AdmissionHandler
 from podspread.webhook.admission.metrics import Metrics
@@ -14,62 +14,44 @@ from podspread.webhook.logs import log
 from podspread.webhook.metrics_server import StatusServer, listen
 
 
-class WebhookServer:
-    """Binds its ports in the constructor, so that a port in use fails the command and not a worker."""
+def run_webhook(
+    config: Config,
+    cache: AdmissionCache,
+    certificates: CertificateReloader,
+    *,
+    port: int,
+    metrics_port: int | None,
+    drain: float,
+) -> NoReturn:
+    """Binds its ports before the worker starts, so that a port in use fails the command."""
+    metrics, draining = Metrics(config), threading.Event()
+    metrics.gauge(
+        "podspread_certificate_expiry_timestamp_seconds",
+        "When the certificate being served expires; 0 while there is none.",
+        certificates.expiry,
+    )
+    metrics.gauge(
+        "podspread_admission_nodes",
+        "The nodes that this replica knows of.",
+        lambda: len(cache.facts().nodes or ()),
+    )
+    listener, status = listen(port), None
+    port = listener.getsockname()[1]
 
-    def __init__(
-        self,
-        config: Config,
-        cache: ClusterCache,
-        certificates: CertificateReloader,
-        *,
-        port: int,
-        metrics_port: int | None,
-    ) -> None:
-        self._config, self._cache, self._certificates = config, cache, certificates
-        self._draining = threading.Event()
-        self._metrics = self._create_metrics()
-        self._listener = listen(port)
-        self._port = self._listener.getsockname()[1]
-        self._status = None if metrics_port is None else self._status_server(metrics_port)
+    def ready() -> bool:
+        return not draining.is_set() and certificates.ready() and cache.ready()
 
-    def run(self, *, drain: float) -> NoReturn:
-        handler = AdmissionHandler(self._config, self._cache, self._metrics)
-        Server(
-            create_app(handler, self._metrics, self._certificates.served),
-            self._listener,
-            tls=lambda: self._certificates.context,
-            start=self._start,
-            drain=drain,
-            draining=self._draining,
-        ).run()
-
-    def _start(self) -> None:
-        self._cache.start()
-        self._certificates.start()
-        if self._status:
-            self._status.start()
-        log(
-            "serving", port=self._port, metricsPort=self._status and self._status.port, mode=self._config.mode
+    if metrics_port is not None:
+        status = StatusServer(
+            port=metrics_port, metrics=metrics.render, ready=ready, knows_move=cache.steering.knows
         )
 
-    def _ready(self) -> bool:
-        return not self._draining.is_set() and self._certificates.ready() and self._cache.ready()
+    def start() -> None:
+        cache.start()
+        certificates.start()
+        if status:
+            status.start()
+        log("serving", port=port, metricsPort=status and status.port, mode=config.mode)
 
-    def _status_server(self, port: int) -> StatusServer:
-        knows = self._cache.steering.knows
-        return StatusServer(port=port, metrics=self._metrics.render, ready=self._ready, knows_move=knows)
-
-    def _create_metrics(self) -> Metrics:
-        metrics = Metrics(self._config)
-        metrics.gauge(
-            "podspread_certificate_expiry_timestamp_seconds",
-            "When the certificate being served expires; 0 while there is none.",
-            lambda: self._certificates.expiry() or 0,
-        )
-        metrics.gauge(
-            "podspread_admission_nodes",
-            "The nodes that this replica knows of.",
-            lambda: len(self._cache.facts().nodes or ()),
-        )
-        return metrics
+    app = create_app(AdmissionHandler(config, cache, metrics), metrics, certificates.served)
+    Server(app, listener, tls=lambda: certificates.context, start=start, drain=drain, draining=draining).run()

@@ -14,7 +14,7 @@ from podspread.webhook.admission.cache import StaticCache, WatchedCache
 from podspread.webhook.admission.certificates.ca_bundle import CaBundle
 from podspread.webhook.admission.certificates.reloader import CertificateReloader
 from podspread.webhook.admission.certificates.sources import MountedFiles, SharedSecret, Source
-from podspread.webhook.admission.main import WebhookServer
+from podspread.webhook.admission.main import run_webhook
 from podspread.webhook.cli.options import (
     FILE,
     Duration,
@@ -101,7 +101,7 @@ def serve(
             )
         certificates = CertificateReloader(_mounted(tls_cert, tls_key))
         fixed = _fixed(cluster, config)
-        WebhookServer(config, fixed, certificates, port=port, metrics_port=metrics_port).run(drain=drain)
+        run_webhook(config, fixed, certificates, port=port, metrics_port=metrics_port, drain=drain)
 
     api = connect(kubeconfig=kubeconfig, context=context)
     bundle = CaBundle(api, installation.webhook_configuration)
@@ -113,9 +113,8 @@ def serve(
         source = SharedSecret(api, bundle, namespace=installation.namespace, name=secret, profile=profile)
     certificates = CertificateReloader(source, bundle=bundle, host=installation.service_host)
     metrics_port = METRICS_PORT if metrics_port is None else metrics_port
-    WebhookServer(
-        config, WatchedCache(api, installation), certificates, port=port, metrics_port=metrics_port
-    ).run(drain=drain)
+    cache = WatchedCache(api, installation)
+    run_webhook(config, cache, certificates, port=port, metrics_port=metrics_port, drain=drain)
 
 
 def _mounted(cert: Path, key: Path, ca: Path | None = None, bundle: CaBundle | None = None) -> Source:
@@ -126,8 +125,7 @@ def _mounted(cert: Path, key: Path, ca: Path | None = None, bundle: CaBundle | N
 
 
 def _fixed(path: str, config: Config) -> StaticCache:
-    from podspread.webhook.cli.input.files import (
-        read_snapshot,  # A pod of the chart need not hold it in memory.
-    )
+    # A pod of the chart need not hold this module in memory.
+    from podspread.webhook.cli.input.files import read_snapshot
 
     return StaticCache(read_snapshot(path), gates_lifted=config.reconciler.enabled)

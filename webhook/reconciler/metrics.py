@@ -11,7 +11,7 @@ from podspread.policies.moves.facts import Result
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason
 
-# These are written as text here: for 15,000 workloads, prometheus_client takes a second of CPU a scrape.
+# These are written as text here: for 15,000 workloads, prometheus_client takes eight times the CPU (0.6 s).
 _GAUGES = {
     "workload_skew": "Replicas in the fullest domain, less those in the emptiest.",
     "workload_allowed_skew": "The skew that is left alone.",

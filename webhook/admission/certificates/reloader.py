@@ -40,9 +40,9 @@ class CertificateReloader:
     def ready(self) -> bool:
         return self._bundle is None or self._handover.ready(datetime.now(UTC))
 
-    def expiry(self) -> float | None:
-        """When the certificate being served expires, as a Unix time."""
-        return self._serving.expires.timestamp() if self._serving else None
+    def expiry(self) -> float:
+        """When the certificate being served expires, as a Unix time. Zero while there is none."""
+        return self._serving.expires.timestamp() if self._serving else 0
 
     def served(self) -> Served | None:
         """What `podspread status` is told, so that it need not read the Secret."""

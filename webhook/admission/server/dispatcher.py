@@ -1,7 +1,7 @@
 """Decides which thread serves a connection that has something to read.
 
-One thread that answers request after request needs a third less CPU than several that pass the GIL from
-core to core. So one thread, the poller, serves them all, until a slow client or a costly pod holds it up.
+A thread for each connection takes up to 30% more CPU, and twice the p99 latency, as they pass the GIL
+around. So one thread, the poller, serves them all, until a slow client or a costly pod holds it up.
 Then a new poller takes over, and for a while gives each request a thread of its own.
 """
 

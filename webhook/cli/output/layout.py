@@ -73,6 +73,7 @@ def columns(titles: Sequence[str], rows: Iterable[Row], *, indent: int = 0) -> l
     """A table without borders. Where the terminal is too narrow, cells wrap between words.
 
     A name that is too long for the first column gets a line of its own, above the rest of its row.
+    One `rich.Table` takes six times the CPU, and has no heading that spans its columns.
     """
     rows = list(rows)
     numeric = [
@@ -209,7 +210,6 @@ def _row(cells: list[Text], widths: list[int], numeric: list[bool], indent: int,
         table.add_row(*map(Text.assemble, cells))  # As a last resort, even a `no_wrap` cell wraps.
         yield Padding(table, (0, 0, 0, indent), expand=False)
         return
-    # Rich takes ten times as long over a table as over a line, and most rows fit on one.
     line = Text(" " * indent)
     for cell, width, right in zip(cells, widths, numeric, strict=True):
         spaces = " " * (width - cell.cell_len)
