@@ -9,7 +9,7 @@ from podspread.policies.model import Pod
 from podspread.policies.planner.results.report import Plan, moves_of
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.new_nodes import made_for, new_node_name, node_like, with_nodes
-from podspread.policies.workloads.workload import open_surges
+from podspread.policies.workloads.surges import open_surges
 
 
 @contextmanager
@@ -25,8 +25,8 @@ def after_moves(plan: Plan, snapshot: Snapshot) -> Iterator[list[str]]:
         for move in moves:
             target = new_nodes.get((move.old.namespace, move.old.name), move.target)
             _replace(move.old, replace(move.new, node=target.name), snapshot)
-        for old, new in open_surges(snapshot).replaced:
-            if new.node:
+        for old, new in open_surges(snapshot):
+            if snapshot.node(new.node):
                 _replace(old, new, snapshot)
         yield [_assumption(len(new_nodes))] if new_nodes else []
 

@@ -39,8 +39,12 @@ class Effect(msgspec.Struct, gc=False):
         return len(self.workload.replicas)
 
     @property
+    def is_down(self) -> bool:
+        return self.workload.is_down(ready=self.surviving)
+
+    @property
     def impact(self) -> Impact:
-        return Impact.DOWN if not self.surviving else Impact.BELOW_BUDGET if self.budget else Impact.DEGRADED
+        return Impact.DOWN if self.is_down else Impact.BELOW_BUDGET if self.budget else Impact.DEGRADED
 
     def severity(self) -> tuple[int, int, int]:
         """Sorts the worst of a workload's effects first."""

@@ -37,7 +37,7 @@ class Case(NamedTuple):
     def severity(self) -> tuple[int, ...]:
         """Of the losses that take a workload down, the smallest is the likeliest, and so the worst."""
         effect, nodes = self.effect, self.failure.nodes
-        if effect.surviving:
+        if not effect.is_down:
             return 1 if effect.budget else 2, effect.surviving, -len(effect.stuck), -nodes
         return 0, nodes, self.failure.key != names.HOSTNAME
 
@@ -45,9 +45,9 @@ class Case(NamedTuple):
         failure, effect = self
         if effect.replicas == 1:
             return Risk.LONE
-        if effect.surviving:
+        if not effect.is_down:
             return Risk.BELOW_BUDGET if effect.budget else Risk.STUCK if stuck else Risk.DEGRADED
-        nodes = {each.pod.node for each in effect.workload.replicas if each.pod.ready_since is not None}
+        nodes = {each.node for each in effect.workload.replicas if each.ready_since is not None}
         if len(nodes) <= 1:
             return Risk.ONE_NODE if nodes else Risk.NOT_READY
         return Risk.ONE_ZONE if failure.key == names.ZONE and "," not in failure.domain else Risk.DOWN
@@ -118,7 +118,7 @@ def worst_by_key(drill: Drill) -> dict[str, list[tuple[Failure, Tally]]]:
 
 
 def takes_dns(failure: Failure) -> bool:
-    return any(each.workload.is_dns and not each.surviving for each in failure.effects)
+    return any(each.workload.is_dns and each.is_down for each in failure.effects)
 
 
 def all_find_room(drill: Drill, found: list[Exposure]) -> bool:

@@ -23,7 +23,7 @@ from podspread.policies.skew.groups import groups_of, label_mistakes
 from podspread.policies.skew.layout import Layout, layout_of
 from podspread.policies.workloads.owners import top_owner
 
-Progress = Callable[[int, int], None]  # Skewed workloads done, and in all.
+Progress = Callable[[int, int], None]  # Skewed groups done, and in all.
 
 
 def make_plan(
@@ -52,7 +52,7 @@ def make_plan(
     )
     groups = groups_of(snapshot.pods.controllers(), context)
     forecasts, skewed = [], []
-    node_sets: dict[NodeSet, NodeSet] = {}  # Most workloads have equal sets, and can share one.
+    node_sets: dict[NodeSet, NodeSet] = {}  # Most groups have equal sets, and can share one.
     for group in groups:
         layout = layout_of(group, snapshot)
         layout = Layout(layout.spreads, node_sets.setdefault(layout.nodes, layout.nodes), layout.own_rules)
@@ -70,7 +70,7 @@ def make_plan(
 def _simulated(
     skewed: list[Decision], context: Context, reservations: Reservations, progress: Progress
 ) -> list[Forecast]:
-    """The paused workloads are simulated once more, as if resumed, in the room that the others leave."""
+    """The paused groups are simulated once more, as if resumed, in the room that the others leave."""
     forecasts = _Simulation(skewed, context, reservations, progress).run()
     paused = [
         each
@@ -98,7 +98,7 @@ class _Simulation:
         return self._forecasts
 
     def _rounds(self, active: list[Decision]) -> None:
-        """A move may free the room that a stuck workload needs, so those are tried again at the end."""
+        """A move may free the room that a stuck group needs, so those are tried again at the end."""
         stuck: list[Decision] = []
         retry: list[Decision] = []
         self._done += len(active)
@@ -118,7 +118,7 @@ class _Simulation:
             self._forecasts[each.group.identity] = replace(before, blocks=before.blocks + each.blocks)
 
     def _complete(self, decision: Decision, move: Move) -> Decision:
-        """Simulates the move, and returns the workload as the next round will find it."""
+        """Simulates the move, and returns the group as the next round will find it."""
         placed = self._reservations.complete(move.pod, move.replacement)
         assert move.pod.controller
         assert decision.occupancy

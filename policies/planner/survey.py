@@ -62,7 +62,7 @@ def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambd
         found.undone = [each.undone for each in skewed if each.undone]
         skewed = _start(skewed, context, refusal, found.moves)
     for top, decisions in by_owner([*even, *skewed]).items():
-        found.statuses[top] = status_of(top, decisions, context.now)
+        found.statuses[top] = status_of(top, decisions, context)
         found.pools[top] = [pool for each in decisions for pool in pools_of(each.group, snapshot)]
     return found
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.config.schema import Policy
+from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import AffinityTerm, DeviceClaim, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
@@ -32,7 +32,7 @@ def replacement_for(victim: Pod, policy: Policy, scope: Scope) -> Pod:
 def replacement_like(other: Pod, victim: Pod) -> Pod:
     """The same as `replacement_for`, given the replacement of an equivalent victim."""
     status = {field: getattr(victim, field) for field in _FROM_VICTIM}
-    return replace(other, name=_name_after(victim), **status)
+    return replace(other, name=name_after(victim), **status)
 
 
 def recreated(victim: Pod, policy: Policy | None, scope: Scope) -> Pod:
@@ -43,23 +43,35 @@ def recreated(victim: Pod, policy: Policy | None, scope: Scope) -> Pod:
         raise CannotPredict(f"{owner.ref} has no pod template")
     pod = replace(
         _from_template(victim, template, policy, scope) if template else _like(victim),
-        name=_name_after(victim),
+        name=name_after(victim),
         uid="",
         node="",
         nominated="",
     )
-    for name in (victim.spec.scheduler_name, template.spec.scheduler_name if template else None):
-        if name and name not in scope.config.reconciler.scheduler_names:
-            raise CannotPredict(f"the scheduler {name} is not in reconciler.schedulerNames")
+    for each in (victim, template or victim):
+        require_known_scheduler(each, scope)
     return pod
 
 
-def admitted(pod: Pod, policy: Policy, scope: Scope) -> Pod:
+def require_known_scheduler(pod: Pod, scope: Scope) -> None:
+    """Raises CannotPredict."""
+    if (name := pod.spec.scheduler_name) and name not in scope.config.reconciler.scheduler_names:
+        raise CannotPredict(f"the scheduler {name} is not in reconciler.schedulerNames")
+
+
+def acting_policy(policy: Policy | None) -> Policy | None:
+    """The policy, unless it only observes. A plan shows what it would do, but it changes no real pod."""
+    return None if policy is None or policy.mode is Mode.OBSERVE else policy
+
+
+def admitted(pod: Pod, policy: Policy | None, scope: Scope) -> Pod:
+    if policy is None:
+        return pod
     facts = Facts(scope.snapshot.nodes, scope.stateful_set, gates_lifted=True)
     return changes_to(pod, policy, scope.config, facts).annotated_pod()
 
 
-def _name_after(victim: Pod) -> str:
+def name_after(victim: Pod) -> str:
     return victim.name if keeps_name(victim) else f"replacement-of-{victim.name}"
 
 

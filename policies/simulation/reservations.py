@@ -1,31 +1,22 @@
 """Room that a move may not count on, because Pending pods or other moves' replacements will take it."""
 
-from collections import Counter, deque
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Node, OwnerRef, Pod
+from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
 from podspread.policies.reasons import Block, failed_with
 from podspread.policies.scheduler.filters.resources import Resources
+from podspread.policies.simulation.pending import PendingPods
 from podspread.policies.simulation.replacement import replacement_for
-from podspread.policies.simulation.waiting_pods import WaitingPods
 from podspread.policies.skew.groups import SiblingGroup
-
-
-class _Unsimulated(NamedTuple):
-    """A pod whose simulation raised an error."""
-
-    pod: Pod
-    nodes: NodeSet  # Where it has the resources to run.
-    error: Exception
 
 
 class Reservations:
@@ -34,15 +25,15 @@ class Reservations:
     def __init__(self, context: Context) -> None:
         self._context, self._snapshot = context, context.snapshot
         self._leaving: dict[tuple[str, str], Pod | None] = {}  # With what holds the replacement's room.
-        self._unsimulated: list[_Unsimulated] = []
-        self._waiting = WaitingPods(self._snapshot.filter(Resources))
+        self._pending = PendingPods(self._snapshot)
         for move in context.ledger.moves.values():
             self._hold_open_move(move)
-        self._place_pending()
+        self._pending.settle()
 
     def hold(self, old: Pod, new: Pod, node: str, group: SiblingGroup) -> None:
         """Reserves room for a replacement. The old pod keeps its own room until `complete`."""
-        # A placeholder costs two more changes, and is needed only if the extra pod could confuse someone.
+        # A placeholder costs two more changes. Use one only if the replacement would overwrite the old pod,
+        # or if a sibling group of the same controller would count it.
         own = (
             self._snapshot.pods.controlled_by(group.siblings) if isinstance(group.siblings, OwnerRef) else ()
         )
@@ -60,7 +51,7 @@ class Reservations:
             self._snapshot.drop(placed)
             self._snapshot.put(placed := replace(new, node=placed.node))
         if source := self._snapshot.node(old.node):
-            self._offer(source)
+            self._pending.offer(source)
         return placed
 
     def is_leaving(self, pod: Pod) -> bool:
@@ -69,21 +60,21 @@ class Reservations:
 
     def contested(self, new: Pod) -> Iterator[tuple[Block, NodeSet]]:
         """The nodes that may be unable to hold both this pod and those that could not be simulated."""
-        if not self._unsimulated:
+        if not self._pending.unsimulated:
             return
         requests = Counter(new.spec.requests)
-        for each in self._unsimulated:
+        for each in self._pending.unsimulated:
             requests.update(each.pod.spec.requests)
         together = replace(new, spec=replace(new.spec, requests=requests))
         ample = self._snapshot.filter(Resources).narrow(together, self._snapshot.nodes)
-        for pod, nodes, error in self._unsimulated:
+        for pod, nodes, error in self._pending.unsimulated:
             doing = f"pod {pod.namespace}/{pod.name} may take the room, and simulating it"
             by_resources_alone = not (_may_conflict(pod) or _may_conflict(new))
             yield failed_with(error, doing, self._context.now), nodes - ample if by_resources_alone else nodes
 
     @property
     def errors(self) -> list[Exception]:
-        return [each.error for each in self._unsimulated]
+        return [each.error for each in self._pending.unsimulated]
 
     def _hold_open_move(self, move: MoveRecord) -> None:
         snapshot, namespace = self._snapshot, move.controller.namespace
@@ -91,7 +82,7 @@ class Reservations:
         target = snapshot.nodes.named([move.target])
         if new := replacement(move, snapshot):
             if not new.node:
-                with self._guarded(new, target):
+                with self._pending.guarded(new, target):
                     snapshot.place(new, move.target)
             return
         # A StatefulSet's old pod is gone before its replacement is created. A sibling then stands in.
@@ -99,52 +90,10 @@ class Reservations:
             iter(snapshot.pods.controlled_by(move.controller)), None
         )
         if pod and (policy := self._context.policy_of(pod)):
-            with self._guarded(pod, target):
+            with self._pending.guarded(pod, target):
                 with suppress(CannotPredict):
                     pod = replacement_for(pod, policy, self._context)
                 snapshot.place(_placeholder(replace(pod, name=move.pod, terminating=False)), move.target)
-
-    def _place_pending(self) -> None:
-        snapshot = self._snapshot
-        pending = [pod for pod in snapshot.pods.pending() if not (pod.gates or pod.terminating)]
-        unplaced: dict[Hashable, deque[Pod]] = {}
-        for pod in sorted(pending, key=lambda pod: (-pod.spec.priority, pod.created, pod.name)):
-            key = pod.equivalence_key()
-            with self._guarded(pod, snapshot.nodes):
-                if pod.nominated:
-                    snapshot.place(pod, pod.nominated)
-                elif key not in unplaced and (nodes := self._room_for(pod, snapshot.nodes)):
-                    snapshot.place(pod, snapshot.filter(Resources).roomiest(pod, nodes).name)
-                else:
-                    unplaced.setdefault(key, deque()).append(pod)
-        for pods in unplaced.values():
-            self._waiting.add(pods, snapshot.nodes.usable_by(pods[0].spec))
-
-    def _offer(self, node: Node) -> None:
-        """Pending pods are first in line for the room that an evicted pod leaves."""
-        for pods in self._waiting.fitting(node):
-            here = self._snapshot.nodes.named([node.name])
-            with self._guarded(pods[0], here):
-                while pods and self._room_for(pods[0], here):
-                    self._snapshot.place(pods.popleft(), node.name)
-
-    def _room_for(self, pod: Pod, nodes: NodeSet) -> NodeSet:
-        pod = replace(pod, spec=pod.spec.resolved(pod.labels))
-        try:
-            return self._snapshot.fit(pod, nodes).nodes
-        except CannotPredict:  # It may still want the room.
-            return self._with_resources(pod, nodes)
-
-    def _with_resources(self, pod: Pod, nodes: NodeSet) -> NodeSet:
-        return self._snapshot.filter(Resources).narrow(pod, nodes.usable_by(pod.spec))
-
-    @contextmanager
-    def _guarded(self, pod: Pod, nodes: NodeSet) -> Iterator[None]:
-        """A plugin that raises on this pod holds up only the moves that compete with it for these nodes."""
-        try:
-            yield
-        except Exception as error:
-            self._unsimulated.append(_Unsimulated(pod, self._with_resources(pod, nodes), error))
 
 
 @contextmanager

@@ -9,11 +9,10 @@ from podspread.policies.model import Pod
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.quantity import format_units
 from podspread.policies.reasons import failed_with
-from podspread.policies.scheduler.filters.resources import Resources
+from podspread.policies.scheduler.filters.resources import Resources, needs_of
 from podspread.policies.scheduler.filters.spread import nodes_counted_by
 from podspread.policies.scheduler.refusal import Cause, Refusal
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.capacity import needs_of
 from podspread.policies.simulation.node_controller import UNREACHABLE
 
 

@@ -1,1 +1,1 @@
-"""Which pods make a workload, and how unevenly they are spread."""
+"""Which pods make a sibling group, and how unevenly they are spread."""

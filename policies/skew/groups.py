@@ -11,9 +11,9 @@ from podspread.policies.model.selectors import Selector
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.policy import choose, mistaken_label
 from podspread.policies.selection.siblings import named_siblings
-from podspread.policies.workloads.owners import controllers_under, top_owner
+from podspread.policies.workloads.owners import top_owner
 from podspread.policies.workloads.scope import Scope
-from podspread.policies.workloads.surges import counting_surges_once, surged_pods
+from podspread.policies.workloads.surges import counting_surges_once, pods_under, surged_pods
 
 
 class SiblingGroup(msgspec.Struct, frozen=True, gc=False):
@@ -68,9 +68,7 @@ def _pods_near(controller: OwnerRef, snapshot: Snapshot) -> Iterable[Pod]:
     """The controller's pods. During a surge, those of its whole Deployment."""
     if not surged_pods(top := top_owner(controller, snapshot), snapshot):
         return snapshot.pods.controlled_by(controller)
-    family = controllers_under(top, snapshot)
-    pods = [pod for each in family for pod in snapshot.pods.controlled_by(each)]
-    return counting_surges_once(pods, snapshot)
+    return pods_under(top, snapshot)
 
 
 _Groups = dict[tuple[str, OwnerRef | Selector | None], tuple[Policy, list[Pod]]]

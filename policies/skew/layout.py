@@ -1,4 +1,4 @@
-"""The topology keys on which a workload is judged, with each one's bound and domains."""
+"""The topology keys on which a sibling group is judged, with each one's bound and domains."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -30,7 +30,7 @@ _CONTROLLER = attrgetter("controller")
 
 
 class Layout(NamedTuple):
-    """A workload's spread on every key. An earlier key is never made worse for a later one."""
+    """A sibling group's spread on every key. An earlier key is never made worse for a later one."""
 
     spreads: tuple[Spread, ...]
     nodes: NodeSet  # The nodes whose labels give the domains.
@@ -99,7 +99,7 @@ def hosts_of(controller: OwnerRef | None, group: SiblingGroup, snapshot: Snapsho
 def selects_only_siblings(
     rule: Constraint | AffinityTerm, pod: Pod, group: SiblingGroup, snapshot: Snapshot
 ) -> bool:
-    """Whether the rule selects only this workload's pods, counting its owners' other revisions."""
+    """Whether the rule selects only this group's pods, counting its owners' other revisions."""
     if not rule.selects(pod.labels):
         return False
     if isinstance(rule, AffinityTerm) and (

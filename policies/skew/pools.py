@@ -1,6 +1,6 @@
-"""Finds the workloads whose skew a change to some nodes can alter, without reading the others.
+"""Finds the sibling groups whose skew a change to some nodes can alter, without reading the others.
 
-Most changes alter none. One host more or less among thousands leaves every workload with an empty host.
+Most changes alter none. One host more or less among thousands leaves every group with an empty host.
 """
 
 from collections import defaultdict
@@ -27,7 +27,7 @@ class NodeChange(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """The nodes that some of a workload's pods could use, and the keys that they are spread over."""
+    """The nodes that some of a group's pods could use, and the keys that they are spread over."""
 
     spec: Spec
     hosts: dict[tuple[str | None, str | None], Node]  # One for each platform that the pods run on.

@@ -1,4 +1,4 @@
-"""How a workload's replicas lie over the domains of one key, and how far that is from allowed."""
+"""How a sibling group's replicas lie over the domains of one key, and how far that is from allowed."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -88,14 +88,6 @@ class Spread(msgspec.Struct, frozen=True, gc=False):
         return f"{'node' if self.key == names.HOSTNAME else self.key.rpartition('/')[2]} {domain}"
 
 
-def is_stacked(revisions: Collection[Spread]) -> bool:
-    """Whether all replicas are in one domain although there are others. Takes each revision's spread."""
-    held = {domain for each in revisions for domain in each.counts}
-    return len(held) == 1 and any(
-        sum(each.counts.values()) == each.replicas > 1 and each.domains > 1 for each in revisions
-    )
-
-
 def excess(histogram: Histogram, bound: int) -> int:
     """The sum, over all pairs of domains, of how far their difference passes the bound."""
     pairs = combinations(histogram, 2)
@@ -106,7 +98,7 @@ def _histogram(counts: Mapping[str, int], domains: frozenset[str]) -> Histogram:
     return _histogram_of(len(domains) - len(domains.intersection(counts)), *counts.values())
 
 
-@lru_cache(maxsize=128)  # Most workloads are small and alike, so they share a few histograms.
+@lru_cache(maxsize=128)  # Most groups are small and alike, so they share a few histograms.
 def _histogram_of(empty: int, *counts: int) -> Histogram:
     return tuple(sorted((Counter(counts) + Counter({0: empty})).items()))
 

@@ -22,7 +22,7 @@ from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cli.subject import Subject, read_subject, subject_options
 
 _FAILS: dict[str, Callable[[Effect], object]] = {
-    "down": lambda effect: not effect.surviving,
+    "down": lambda effect: effect.is_down,
     "budget": lambda effect: effect.budget,
     "stuck": lambda effect: effect.stuck,
 }

@@ -13,7 +13,7 @@ from podspread.policies import names
 from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.planner import make_plan
-from podspread.policies.planner.results.report import as_stream, placements
+from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
 from podspread.webhook.cli.options import is_named, workload_argument
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress, note
@@ -78,11 +78,11 @@ def plan(
         zones = in_domains(subject.snapshot.nodes, names.ZONE).domains(names.ZONE)
         show_table(result, placements(made), zones, summary=workload is None, everything=everything)
     if check:
-        _check(result["workloads"])
+        _check(result["workloads"], stacked=bool(stacked_past_bound(made)))
 
 
-def _check(workloads: list[dict[str, Any]]) -> None:
-    if any(each["moves"] or _is_stacked_past_bound(each) for each in workloads):
+def _check(workloads: list[dict[str, Any]], *, stacked: bool) -> None:
+    if stacked or any(each["moves"] for each in workloads):
         sys.exit(1)
     if not workloads:
         note("--check had nothing to check: no workload has a policy.")
@@ -90,12 +90,6 @@ def _check(workloads: list[dict[str, Any]]) -> None:
         spread["domains"] > 1 and _placed(spread) > 1 for it in workloads for spread in it["spread"]
     ):
         note("--check had nothing to check: no workload has several replicas and several domains.")
-
-
-def _is_stacked_past_bound(workload: dict[str, Any]) -> bool:
-    """Stacking within the allowed skew has been accepted, by the policy or by the workload's owner."""
-    skewed = (each for each in workload["spread"] if each["skew"] > each["allowedSkew"])
-    return workload["stacked"] and any(_placed(each) == max(each["now"].values()) for each in skewed)
 
 
 def _placed(spread: dict[str, Any]) -> int:

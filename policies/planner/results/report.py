@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from podspread.policies import names
 from podspread.policies.model import Node, OwnerRef, Pod
 from podspread.policies.planner.decide import Decision
-from podspread.policies.planner.results.status import blocks_of, by_owner, is_stacked_on
-from podspread.policies.planner.results.warnings import WorkloadWarnings, missing_label_warnings
+from podspread.policies.planner.results.status import blocks_of, by_owner, stacked_keys
+from podspread.policies.planner.results.warnings import GroupWarnings, missing_label_warnings
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.workload import is_job
 
 
 class PlannedMove(NamedTuple):
@@ -30,11 +31,11 @@ class PlannedMove(NamedTuple):
 
 
 class Forecast(Decision, frozen=True, kw_only=True, gc=False):
-    """Where all its moves would bring a workload. `layout` is where it is now."""
+    """Where all its moves would bring a sibling group. `layout` is where it is now."""
 
     planned: Layout
     moves: tuple[PlannedMove, ...] = ()
-    if_resumed: "Forecast | None" = None  # For a paused workload.
+    if_resumed: "Forecast | None" = None  # For a paused group.
 
 
 class Placement(NamedTuple):
@@ -44,6 +45,7 @@ class Placement(NamedTuple):
     now: list[Node]
     planned: list[Node]  # With any pause lifted.
     pending: int
+    is_job: bool
 
 
 class Plan:
@@ -56,7 +58,12 @@ class Plan:
         self._forecasts = [each for each in forecasts if namespace in (None, each.group.namespace)]
         self._warnings = [*warnings, *missing_label_warnings(self._forecasts, scope.snapshot)]
         self._owners_warnings: dict[OwnerRef, list[str]] = {}
-        find = WorkloadWarnings(scope)
+        self._stacked = {
+            owner: keys
+            for owner, several in by_owner(self._forecasts).items()
+            if (keys := stacked_keys(owner, several, scope))
+        }
+        find = GroupWarnings(scope)
         for each in self._forecasts:
             for warning in find.about(each.group, each.layout):
                 for owner in each.group.owners:
@@ -71,26 +78,40 @@ class Plan:
 def as_stream(plan: Plan) -> dict[str, Any]:
     """Like `to_dict`, but each workload is made as it is read. All at once, 15,000 take 30 MB."""
     grouped = by_owner(plan._forecasts)
-    entries = (_entry(each, grouped[each], plan._owners_warnings.get(each, [])) for each in sorted(grouped))
+    entries = (_entry(each, grouped[each], plan) for each in sorted(grouped))
     return {"workloads": entries, "warnings": plan._warnings}
 
 
+def stacked_past_bound(plan: Plan) -> list[OwnerRef]:
+    """Stacking within the allowed skew has been accepted, by the policy or by the workload's owner."""
+    grouped = by_owner(plan._forecasts)
+    return [
+        owner
+        for owner, keys in plan._stacked.items()
+        if any(keys.get(it.key, 0) > it.bound for it in grouped[owner][0].layout.spreads)
+    ]
+
+
 def moves_of(plan: Plan) -> list[PlannedMove]:
-    """Each workload's are in the order in which they would be made."""
+    """Each group's are in the order in which they would be made."""
     return [move for forecast in plan._forecasts for move in forecast.moves]
 
 
 def placements(plan: Plan) -> list[Placement]:
     """One for each workload of `to_dict`, in the same order."""
     grouped = by_owner(plan._forecasts)
-    return [_placement(grouped[owner], plan._snapshot) for owner in sorted(grouped)]
+    return [_placement(owner, grouped[owner], plan._snapshot) for owner in sorted(grouped)]
 
 
-def _placement(forecasts: list[Forecast], snapshot: Snapshot) -> Placement:
-    pods = [pod for each in forecasts for pod in each.group.pods if not pod.terminating]
+def _placement(owner: OwnerRef, forecasts: list[Forecast], snapshot: Snapshot) -> Placement:
+    pods = _live_pods(forecasts)
     now = [node for pod in pods if (node := snapshot.node(pod.node))]
     planned = _after(_resumed(forecasts), now)
-    return Placement(forecasts[0].group.owners, now, planned, len(pods) - len(now))
+    return Placement(forecasts[0].group.owners, now, planned, len(pods) - len(now), is_job(owner))
+
+
+def _live_pods(forecasts: list[Forecast]) -> list[Pod]:
+    return [pod for each in forecasts for pod in each.group.pods if not pod.terminating]
 
 
 def _after(forecasts: list[Forecast], nodes: list[Node]) -> list[Node]:
@@ -107,18 +128,18 @@ def _resumed(forecasts: list[Forecast]) -> list[Forecast]:
     return [each.if_resumed or each for each in forecasts]
 
 
-def _entry(owner: OwnerRef, forecasts: list[Forecast], warnings: list[str]) -> dict[str, Any]:
+def _entry(owner: OwnerRef, forecasts: list[Forecast], plan: Plan) -> dict[str, Any]:
     shown = forecasts[0]
     return {
         "namespace": owner.namespace,
         "kind": owner.bare_kind,
         "name": owner.name,
         "policy": shown.group.policy.name,
-        "replicas": len([pod for pod in shown.group.pods if not pod.terminating]),
+        "replicas": len(_live_pods(forecasts)),
         "skewed": shown.layout.skewed,
-        "stacked": any(is_stacked_on(it.key, owner, forecasts) for it in shown.layout.spreads),
+        "stacked": owner in plan._stacked,
         **_outcome(owner, forecasts),
-        "warnings": list(dict.fromkeys(warnings)),
+        "warnings": list(dict.fromkeys(plan._owners_warnings.get(owner, ()))),
         "ifResumed": _outcome(owner, _resumed(forecasts)) if any(it.if_resumed for it in forecasts) else None,
     }
 

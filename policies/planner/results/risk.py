@@ -99,7 +99,7 @@ def _confinement(
     entry: dict[str, Any], placement: Placement, now: Counts, zones: Collection[str]
 ) -> Risk | None:
     """Unlike skew, this holds even where the replicas have nowhere else to go, or the policy allows it."""
-    if entry["kind"] == "Job":  # Its pods are not replicas of a service.
+    if placement.is_job:
         return None
     if not placement.now:
         return Risk.NO_NODE
@@ -115,7 +115,7 @@ def _confinement(
 def _lesser_risk(entry: dict[str, Any], placement: Placement, now: Counts, zones: Collection[str]) -> Risk:
     if entry["skewed"]:
         return Risk.SKEWED
-    if entry["kind"] == "Job":
+    if placement.is_job:
         return Risk.JOB
     if entry["moves"] or entry["blocked"] or entry["warnings"] or placement.pending:
         return Risk.OTHER

@@ -1,4 +1,4 @@
-"""One top owner's state, merged from the decisions on its workloads. `plan` and the metrics show it."""
+"""One workload's state, merged from the decisions on its sibling groups. `plan` and the metrics show it."""
 
 import math
 from collections import defaultdict
@@ -7,12 +7,13 @@ from typing import TypeVar
 
 import msgspec
 
+from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
-from podspread.policies.model.objects import JOB
 from podspread.policies.planner.decide import Decision, urgency
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.skew.layout import Layout
-from podspread.policies.skew.spread import is_stacked
+from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.workload import owner_of, workload_of
 
 _D = TypeVar("_D", bound=Decision)
 
@@ -29,8 +30,9 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
     policy: str
     urgency: tuple[bool, ...]
-    owners: tuple[OwnerRef, ...]  # This owner, and any that share a workload with it.
+    owners: tuple[OwnerRef, ...]  # This owner, and any that share a sibling group with it.
     keys: tuple[KeyStatus, ...]
+    skewed: bool  # One of its sibling groups is.
     blocks: tuple[Block, ...]
     pod: str  # The pod that the next move evicts, or else any replica.
     move: str  # The next move, in words.
@@ -38,16 +40,12 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     wake_at: float  # When time alone may end a block.
 
     @property
-    def skewed(self) -> bool:
-        return any(key.skew > key.allowed for key in self.keys)
-
-    @property
     def reasons(self) -> set[Reason]:
         return {block.reason for block in self.blocks}
 
 
 def by_owner(decisions: Iterable[_D]) -> dict[OwnerRef, list[_D]]:
-    """An owner has several workloads during a rollout. The one that most needs attention comes first."""
+    """A workload has several groups during a rollout. The one that most needs attention comes first."""
     found = defaultdict(list)
     for decision in decisions:
         for owner in decision.group.owners:
@@ -57,16 +55,17 @@ def by_owner(decisions: Iterable[_D]) -> dict[OwnerRef, list[_D]]:
     return found
 
 
-def status_of(top: OwnerRef, decisions: Sequence[Decision], now: float) -> WorkloadStatus:
+def status_of(top: OwnerRef, decisions: Sequence[Decision], context: Context) -> WorkloadStatus:
     """`decisions` is the owner's entry in `by_owner`."""
-    group, blocked = decisions[0].group, [each for each in decisions if each.blocks]
+    now, group, blocked = context.now, decisions[0].group, [each for each in decisions if each.blocks]
     move = next((each.move for each in decisions if each.move), None)
     times = (block.until for each in blocked if not _is_queued(each) for block in each.blocks)
     return WorkloadStatus(
         policy=group.policy.name,
         urgency=urgency(group.policy, now),
         owners=group.owners,
-        keys=key_statuses(top, decisions),
+        keys=key_statuses(top, decisions, context),
+        skewed=decisions[0].layout.skewed,
         blocks=blocks_of(decisions),
         pod=(move.pod if move else group.pods[0]).name,
         move=str(move) if move else "",
@@ -75,16 +74,30 @@ def status_of(top: OwnerRef, decisions: Sequence[Decision], now: float) -> Workl
     )
 
 
-def key_statuses(top: OwnerRef, decisions: Sequence[Decision]) -> tuple[KeyStatus, ...]:
-    spreads = decisions[0].layout.spreads
+def key_statuses(top: OwnerRef, decisions: Sequence[Decision], scope: Scope) -> tuple[KeyStatus, ...]:
+    """Each revision is spread by itself, but where all are stacked, all make up the skew."""
+    stacked = stacked_keys(top, decisions, scope)
     return tuple(
-        KeyStatus(it.key, it.skew, it.bound, is_stacked_on(it.key, top, decisions)) for it in spreads
+        KeyStatus(it.key, stacked.get(it.key, it.skew), it.bound, it.key in stacked)
+        for it in decisions[0].layout.spreads
     )
 
 
-def is_stacked_on(key: str, top: OwnerRef, decisions: Sequence[Decision]) -> bool:
-    revisions = [spread for each in decisions for spread in each.layout.spreads if spread.key == key]
-    return top.kind != JOB and is_stacked(revisions)  # A Job's pods are not replicas of a service.
+def stacked_keys(top: OwnerRef, decisions: Sequence[Decision], scope: Scope) -> dict[str, int]:
+    """The keys on which the workload is stacked, each with the number of replicas in that one domain."""
+    # Reading the whole workload is needless if even one of its groups spans two domains.
+    if not (keys := [it.key for it in decisions[0].layout.spreads if len(it.counts) <= 1]):
+        return {}
+    workload, snapshot = workload_of(top, scope), scope.snapshot
+    shared = (each.group for each in decisions if len(each.group.owners) > 1)
+    beside = [pod for group in shared for pod in group.replicas if owner_of(pod, snapshot) != top]
+    placed = sum(bool(snapshot.node(pod.node)) for pod in (*workload.replicas, *beside))
+
+    def domains(key: str) -> Iterator[str]:
+        spreads = (it for each in decisions for it in each.layout.spreads if it.key == key)
+        return (domain for it in spreads for domain in it.open_domains)
+
+    return {key: placed for key in keys if workload.is_stacked(key, domains(key), snapshot, beside)}
 
 
 def blocks_of(decisions: Sequence[Decision]) -> tuple[Block, ...]:

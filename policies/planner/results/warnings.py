@@ -9,7 +9,6 @@ from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import domain_of, has_placeholder_zone, in_domains, is_virtual
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import allowed_by_spec_os, is_mixed
-from podspread.policies.model.objects import JOB
 from podspread.policies.mutation.changes import Facts
 from podspread.policies.mutation.warnings import WarningsCache
 from podspread.policies.planner.decide import Decision
@@ -19,6 +18,7 @@ from podspread.policies.skew.layout import Layout, open_nodes, spreading_rules
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.owners import top_owner
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.workload import is_job
 
 _MOST_OWNERS = 5
 
@@ -54,8 +54,8 @@ def _some(nodes: NodeSet) -> str:
     return f"node {first}" if len(nodes) == 1 else f"{len(nodes):,} nodes, such as {first}"
 
 
-class WorkloadWarnings:
-    """The warnings about each workload of one snapshot. What workloads share is worked out once."""
+class GroupWarnings:
+    """The warnings about each sibling group of one snapshot. What groups share is worked out once."""
 
     def __init__(self, scope: Scope) -> None:
         snapshot = self._snapshot = scope.snapshot
@@ -68,7 +68,7 @@ class WorkloadWarnings:
     def about(self, group: SiblingGroup, layout: Layout) -> Iterator[str]:
         pod = group.pods[0]
         spec = authored(pod)
-        if group.owners[0].kind != JOB and len(group.pods) > 1:
+        if not is_job(group.owners[0]) and len(group.pods) > 1:
             yield from self._confinement(group, layout, spec)
         for rule in spreading_rules(spec):
             rule = rule.resolved(pod.labels)
@@ -102,7 +102,7 @@ class WorkloadWarnings:
     def _shared_rule(
         self, rule: Constraint | AffinityTerm, pod: Pod, group: SiblingGroup, nodes: NodeSet
     ) -> str:
-        """A warning if the rule spreads this workload together with others, and their pods break it."""
+        """A warning if the rule spreads this group together with others, and their pods break it."""
         if not rule.selects(pod.labels) or not isinstance(group.siblings, OwnerRef):
             return ""
         if isinstance(rule, AffinityTerm) and (rule.namespaces or rule.namespace_selector is not None):

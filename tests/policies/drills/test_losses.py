@@ -161,13 +161,6 @@ def test_it_warns_of_a_budget_that_has_no_current_status(generation, status, war
     assert [each.endswith(": shop/guard") for each in drill(scene)["warnings"]] == [True] * warned
 
 
-def test_it_warns_of_pods_on_nodes_that_it_does_not_know():
-    scene = three_zones()
-    scene.deployment("web", {"gone": 1, "c1": 1, "": 1})
-    [warning] = drill(scene)["warnings"]
-    assert warning.endswith("taken to survive every loss: gone")
-
-
 def test_a_node_without_a_hostname_label_is_lost_by_its_name():
     scene = Scene("a1", "b1")
     for name in ("a1", "b1"):

@@ -11,7 +11,7 @@ from podspread.policies.model.nodes.platforms import one_of_each_platform, platf
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.scheduler.filters import Resources
 from podspread.policies.simulation.replacement import replacement_for
-from podspread.policies.simulation.waiting_pods import WaitingPods
+from podspread.policies.simulation.scheduling.waiting_pods import WaitingPods
 from podspread.policies.skew.groups import groups_of
 from podspread.policies.skew.layout import layout_of
 from podspread.policies.workloads.scope import Scope

@@ -46,6 +46,17 @@ def checked(scene, *arguments, exits):
     )
 
 
+@pytest.mark.parametrize(("new", "extra", "exits"), [("a1", "0", 1), ("a1", "1", 0), ("b1", "0", 0)])
+def test_check_counts_the_replicas_of_every_revision(new, extra, exits):
+    scene = Scene("a1", "b1")
+    scene.revision(web := scene.deployment("web", {"a1": 1}), "h2", {new: 1})
+    web["metadata"]["annotations"] = {"podspread.dev/extra-skew": extra}
+
+    [entry] = json.loads(checked(scene, "-o", "json", exits=exits).stdout)["workloads"]
+
+    assert (entry["replicas"], entry["stacked"]) == (2, new == "a1")
+
+
 @pytest.mark.parametrize(("extra", "exits"), [("1", 1), ("2", 0)])
 def test_check_passes_a_stacked_workload_once_its_owner_accepts_all_of_the_skew(extra, exits):
     scene = Scene("a1", "b1")

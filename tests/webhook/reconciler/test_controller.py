@@ -11,6 +11,7 @@ from podspread.webhook.installation import Installation
 from podspread.webhook.reconciler.main import Reconciler
 from tests.builders import mounts
 from tests.policies.scenes import Scene, config, ready
+from tests.sandbox.objects import HOSTNAME
 from tests.webhook.reconciler.fake_api import FakeApi, status
 from tests.webhook.reconciler.world import MINUTE, World, stacked
 
@@ -65,6 +66,17 @@ def test_plan_and_the_metric_agree_on_what_is_stacked(build, expected):
     world.run(1)
 
     assert (scene.plan()["web"]["stacked"], bool(world.metric("workload_stacked"))) == (expected, expected)
+
+
+def test_replicas_that_are_stacked_across_revisions_all_count_in_the_skew_that_the_alert_reads():
+    scene = Scene("a1", "b1")
+    scene.revision(scene.deployment("web", {"a1": 1}), "h2", {"a1": 1})
+    world = World(scene)
+
+    world.run(1)
+
+    assert world.metric("workload_stacked", topology_key=HOSTNAME) == 1
+    assert world.metric("workload_skew", topology_key=HOSTNAME) == 2
 
 
 def test_turns_that_keep_failing_are_counted():

@@ -42,11 +42,11 @@ class _Side:
         self.failures = {(each.key, each.domain): each for each in drill.failures}
 
     def zones(self) -> set[str]:
-        used = {it.pod.node for each in self.drill.workloads for it in each.replicas if it.pod.node}
+        used = {it.node for each in self.drill.workloads for it in each.replicas if it.node}
         return {*self.drill.zones.values(), *(NO_ZONE for node in used if node not in self.drill.zones)}
 
     def cells(self, owner: OwnerRef, zones: list[str]) -> list[_Cell]:
-        nodes = [each.pod.node for each in self.workloads[owner].replicas if each.pod.node]
+        nodes = [each.node for each in self.workloads[owner].replicas if each.node]
         counts = Counter(self.drill.zones.get(node, NO_ZONE) for node in nodes)
         cases = self.exposures[owner].cases if owner in self.exposures else []
         effects = {failure.domain: effect for failure, effect in cases if failure.key == names.ZONE}

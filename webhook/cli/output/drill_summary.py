@@ -31,7 +31,7 @@ def by_heading(found: list[Exposure]) -> list[tuple[tuple[str, str], list[Exposu
 def dns_verdict(found: list[Exposure]) -> str | None:
     """What takes cluster DNS down, if anything."""
     for each in found:
-        if each.workload.is_dns and not each.worst.effect.surviving:
+        if each.workload.is_dns and each.worst.effect.is_down:
             lost = f"Losing {loss_name(each.worst.failure)} takes cluster DNS down."
             return lost if each.workload.ready else "Cluster DNS has no Ready replica."
     return None

@@ -1,5 +1,7 @@
 """Whether a batch's own rules make its count depend on timing, or on the nodes that its pods choose."""
 
+from collections.abc import Hashable
+
 from msgspec.structs import replace
 
 from podspread.policies import names
@@ -9,7 +11,8 @@ from podspread.policies.scheduler.filters.partners import partners
 from podspread.policies.scheduler.filters.spread import nodes_counted_by
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.siblings import is_about_siblings
-from podspread.policies.simulation.queued_pods import Batch, affinity_terms
+from podspread.policies.simulation.scheduling.batches import Batch
+from podspread.policies.simulation.scheduling.placing import affinity_terms
 
 
 def keys_between_siblings(batch: Batch, lost: NodeSet, snapshot: Snapshot) -> set[str]:
@@ -42,19 +45,29 @@ def fits_between_evictions(batch: Batch, left: NodeSet, snapshot: Snapshot) -> b
     Kubernetes evicts one node's pods at a time. Until then they count, so their domain is not yet empty.
     """
     pod = batch.queued.pod
-    selectors = (rule.selector for rule in pod.spec.constraints if rule.required)
-    counted = (it for selector in selectors for it in snapshot.pods.matching(pod.namespace, selector))
+    rules = [rule for rule in pod.spec.constraints if rule.required]
+    counted = (it for rule in rules for it in snapshot.pods.matching(pod.namespace, rule.selector))
     evicted = {it.name: it for it in counted if it.terminating and it.node and it.node not in left}
     if len(evicted) < 2:
         return False
-    with snapshot.fork() as trial:
-        for each in evicted.values():
-            trial.place(replace(each, terminating=False))
-        for first in {it.pod.node: it.pod for it in batch.replicas if it.pod.name in evicted}.values():
-            with trial.fork():
-                trial.place(evicted[first.name])
-                if trial.fit(pod, left).nodes:
-                    return True
+
+    def situation(first: Pod) -> Hashable:
+        """Which node is the first makes no difference among those for which this is the same."""
+        beside = [each for each in snapshot.pods.on(first.node) if each is evicted.get(each.name)]
+        domains = (
+            snapshot.domain_of(first, it.topology_key) for it in rules if it.topology_key != names.HOSTNAME
+        )
+        counts = (sum(rule.selects(each.labels) for each in beside) for rule in rules)
+        return first.node in batch.queued.usable, *domains, *counts
+
+    firsts = {situation(it.pod): it.pod.name for it in batch.replicas if it.pod.name in evicted}
+    for first in firsts.values():
+        with snapshot.fork() as trial:
+            for each in evicted.values():
+                if each.name != first:
+                    trial.place(replace(each, terminating=False))
+            if trial.fit(pod, left).nodes:
+                return True
     return False
 
 

@@ -13,8 +13,19 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import stuck
 from podspread.policies.simulation.node_controller import NodeController
 from podspread.policies.simulation.replacement import keeps_name
+from podspread.policies.simulation.replicas import Replica, Variant
 from podspread.policies.simulation.stuck import Stuck
-from podspread.policies.workloads.workload import Replica, Variant
+
+
+def never_replaced(pod: Pod, snapshot: Snapshot) -> Stuck | None:
+    """Why no other node gets a pod in its place, even once it is deleted."""
+    if pod.controller is None:
+        return stuck.NO_OWNER
+    with suppress(CannotPredict):  # Simulating the replacement reports it.
+        owner = snapshot.owner(pod.controller)
+        if owner and b'"nodeName"' in owner.template and read_template(owner.template).node:
+            return stuck.NAMES_ITS_NODE
+    return None
 
 
 class Owners:
@@ -35,14 +46,8 @@ class Owners:
         return self._lasting[variant] or (stuck.EVICTIONS_HALTED if halted and pod.node in halted else None)
 
     def _in_any_loss(self, pod: Pod) -> Stuck | None:
-        if pod.controller is None:
-            return stuck.NO_OWNER
-        with suppress(CannotPredict):  # Simulating the replacement reports it.
-            owner = self._snapshot.owner(pod.controller)
-            if owner and b'"nodeName"' in owner.template and read_template(owner.template).node:
-                return stuck.NAMES_ITS_NODE
-        if self._controller is None:
-            return None
+        if (obstacle := never_replaced(pod, self._snapshot)) or self._controller is None:
+            return obstacle
         if self._controller.never_evicts(pod.spec):
             return stuck.TOLERATES_LOSS
         if keeps_name(pod):

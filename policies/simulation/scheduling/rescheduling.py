@@ -7,18 +7,23 @@ Each step takes only the batches that the one before left in doubt:
 3. If they could for any batch, it places the whole queue together, to give those a figure.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
+from podspread.policies.model import Pod
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation import own_rules, placing, preemption, stuck
-from podspread.policies.simulation.capacity import Room
-from podspread.policies.simulation.competitors import ANY_PRIORITY, Competitors
-from podspread.policies.simulation.queued_pods import Batch, QueuedPod, may_land_on_lost_nodes
+from podspread.policies.simulation import preemption, stuck
+from podspread.policies.simulation.scheduling import own_rules, placing
+from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, may_land_on_lost_nodes
+from podspread.policies.simulation.scheduling.competitors import ANY_PRIORITY, Competitors
+from podspread.policies.simulation.scheduling.headroom import Headroom
+from podspread.policies.simulation.scheduling.placing import Placement
 
 Progress = Callable[[float], None]  # The share that is done.
 _Shares = list[tuple[NodeSet, int]]  # So many pods need a place among these nodes.
@@ -28,7 +33,7 @@ class Scheduler:
     """Create it while the snapshot shows no loss."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._nodes, self._room = snapshot, snapshot.nodes, Room(snapshot)
+        self._snapshot, self._nodes, self._headroom = snapshot, snapshot.nodes, Headroom(snapshot)
         self._lowest_priority = min((pod.spec.priority for pod in snapshot.pods), default=0)
 
     def in_doubt(self, queue: list[Batch], lost: NodeSet) -> list[Batch]:
@@ -67,7 +72,7 @@ class Scheduler:
             self._place_together(queue, lost, lambda share: progress((1 + share) / 2))
 
     def _competitors(self, counts: dict[Batch, int]) -> Competitors:
-        return Competitors(counts, self._room, self._snapshot)
+        return Competitors(counts, self._headroom, self._snapshot)
 
     def _has_ample_room(self, batch: Batch, nodes: NodeSet, competitors: Competitors) -> bool:
         among = self._with_room_for(batch)
@@ -82,7 +87,7 @@ class Scheduler:
         if queued.unpredictable:
             raise CannotPredict(queued.unpredictable)
         with snapshot.fork():
-            placements = placing.place_alone(batch, left, snapshot)
+            placements = _place_alone(batch, left, snapshot)
             self._record(batch, len(placements), lost)
             if batch.waits_on_other_pods:
                 self._reconsider_left_over(batch, everyone, left)
@@ -94,7 +99,7 @@ class Scheduler:
         has_company = len(batch.replicas) > 1 or everyone.may_help(batch)
         if len(keys) > 1 or (has_company and own_rules.starts_its_group(queued.pod, snapshot)):
             batch.contended = True
-        return list(placing.shares_by_domain(placements, min(keys, default=None)))
+        return list(_shares_by_domain(placements, min(keys, default=None)))
 
     def _reconsider_left_over(self, batch: Batch, everyone: Competitors, left: NodeSet) -> None:
         """The three ways in which pods that are left over may get a node after all."""
@@ -109,9 +114,9 @@ class Scheduler:
     def _record(self, batch: Batch, placed: int, lost: NodeSet) -> None:
         """Raises CannotPredict."""
         batch.placed, batch.stuck = placed, None
-        if left_over := len(batch.replicas) - placed:
+        if batch.left_over:
             left = self._nodes - lost
-            batch.stuck = stuck.why_pending(batch.queued.pod, left_over, left, lost, self._snapshot)
+            batch.stuck = stuck.why_pending(batch.queued.pod, batch.left_over, left, lost, self._snapshot)
 
     def _check_room(self, batch: Batch, shares: _Shares, competitors: Competitors, lost: NodeSet) -> None:
         pod, among = batch.queued.pod, self._with_room_for(batch)
@@ -133,20 +138,68 @@ class Scheduler:
 
     def _place_together(self, queue: list[Batch], lost: NodeSet, progress: Progress) -> None:
         snapshot, left = self._snapshot, self._nodes - lost
-        pods = placing.in_queue_order(each for each in queue if not each.is_unpredictable)
+        pods = placing.in_queue_order(
+            (it, pod) for it in queue if not it.is_unpredictable for pod in it.pods()
+        )
         if snapshot.has_plugins:
             # What a plugin's pods compete for is unknown, so try the opposite order too.
             with snapshot.fork():
-                backwards = placing.place_together(pods[::-1], left, snapshot, lambda share: None)
+                backwards = _play(pods[::-1], left, snapshot, lambda share: None)
             for batch in queue:
                 batch.contended |= backwards[batch] != batch.placed
         with snapshot.fork():
-            placed = placing.place_together(pods, left, snapshot, progress)
+            placed = _play(pods, left, snapshot, progress)
             for batch in queue:
                 batch.contended |= placed[batch] != batch.placed
                 if batch.contended and not batch.is_unpredictable:
                     with batch.predicting():
                         self._record(batch, placed[batch], lost)
+
+
+def _place_alone(batch: Batch, nodes: NodeSet, snapshot: Snapshot) -> list[Placement]:
+    """As many of its pods as fit. They are in the snapshot if some are left over. Raises CannotPredict."""
+    if batch.queued.fits and len(choices := batch.queued.fits & nodes) >= len(batch.replicas):
+        return [Placement(next(iter(choices)), choices)] * len(batch.replicas)  # One on each node would do.
+    placements = []
+    for pod in batch.pods():
+        if not (placement := placing.choose(pod, snapshot.fit(pod, nodes).nodes, snapshot)):
+            break
+        placements.append(placement)
+        if len(placements) < len(batch.replicas):
+            snapshot.place(pod, placement.node.name)
+    return placements
+
+
+def _shares_by_domain(placements: list[Placement], key: str | None) -> Iterator[tuple[NodeSet, int]]:
+    """For each domain that was used: the nodes that its first pod could choose, and its number of pods."""
+    if key is None:
+        yield placements[0].choices, len(placements)
+        return
+    domains = [each.node.labels.get(key) for each in placements]
+    for domain, pods in Counter(domains).items():
+        choices = placements[domains.index(domain)].choices
+        yield choices - choices.labelled(key) if domain is None else choices.labelled(key, [domain]), pods
+
+
+def _play(
+    pods: list[tuple[Batch, Pod]], nodes: NodeSet, snapshot: Snapshot, progress: Progress
+) -> Counter[Batch]:
+    """Places the pods, and says how many of each batch got a node."""
+    placed: Counter[Batch] = Counter()
+    preemptor, numbers = preemption.Preemptor(snapshot), count(1)
+
+    def attempt(batch: Batch, pod: Pod) -> bool:
+        with batch.predicting():
+            if placing.place(pod, snapshot.fit(pod, nodes).nodes, snapshot) or (
+                batch.preempts_on and preemptor.place(pod, batch.preempts_on)
+            ):
+                placed[batch] += 1
+                progress(next(numbers) / len(pods))
+                return True
+        return False
+
+    placing.run_queue(pods, attempt, retry_all=snapshot.has_plugins or any(it.preempts_on for it, _ in pods))
+    return placed
 
 
 def _mark_bystanders_of_preemption(queue: list[Batch]) -> None:

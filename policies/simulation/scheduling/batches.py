@@ -8,18 +8,25 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.config.schema import Mode, Policy
+from podspread.policies.config.schema import Policy
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import AffinityTerm, Pod
-from podspread.policies.model.annotations.independent_terms import independent_terms
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.spec import Strength
 from podspread.policies.scheduler.filters.terms import matched
 from podspread.policies.simulation.node_controller import NO_SCHEDULE
-from podspread.policies.simulation.replacement import admitted, keeps_name, recreated
+from podspread.policies.simulation.replacement import (
+    acting_policy,
+    admitted,
+    name_after,
+    recreated,
+    require_known_scheduler,
+)
+from podspread.policies.simulation.replicas import Replica, ReplicaIndex, Variant
+from podspread.policies.simulation.scheduling.placing import affinity_terms, may_wait_for_others
 from podspread.policies.simulation.stuck import Stuck, StuckReason, unpredictable
 from podspread.policies.workloads.scope import Scope
-from podspread.policies.workloads.workload import Replica, Variant, Workload, WorkloadIndex
+from podspread.policies.workloads.workload import Workload
 
 _ORDINAL_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
 
@@ -67,6 +74,10 @@ class Batch:
     can_start: bool = True  # False if the pods take room, but their disk stays with a lost node.
 
     @property
+    def left_over(self) -> int:
+        return len(self.replicas) - self.placed
+
+    @property
     def waits_on_other_pods(self) -> bool:
         return self.stuck is not None and self.stuck.by_other_pods
 
@@ -84,15 +95,14 @@ class Batch:
 
     def pods(self) -> Iterator[Pod]:
         for each in self.replicas:
-            same_name = keeps_name(each.pod) or not each.pod.node
-            name = each.pod.name if same_name else f"replacement-of-{each.pod.name}"
+            name = name_after(each.pod) if each.pod.node else each.pod.name
             yield replace(self.queued.pod, name=name, created=each.pod.created)
 
 
 class QueuedPods:
     """Makes each QueuedPod once for all losses. Call `of` while the snapshot shows no loss."""
 
-    def __init__(self, index: WorkloadIndex, scope: Scope) -> None:
+    def __init__(self, index: ReplicaIndex, scope: Scope) -> None:
         self._index, self._scope, self._snapshot = index, scope, scope.snapshot
         self._by_variant: dict[Variant, QueuedPod] = {}
         self._similar: dict[Hashable, list[QueuedPod]] = {}
@@ -119,21 +129,19 @@ class QueuedPods:
     def _before_filters(self, variant: Variant) -> QueuedPod:
         old, scope = variant.sample, self._scope
         queued = QueuedPod(variant.workload, old, self._snapshot.nodes)
-        if not old.node:
-            queued.pod = replace(old, spec=old.spec.resolved(old.labels))
-            if (name := old.spec.scheduler_name) not in scope.config.reconciler.scheduler_names:
-                queued.unpredictable = f"the scheduler {name} is not in reconciler.schedulerNames"
-            return queued
-        policy = scope.policy_of(old)
         try:
-            queued.pod = pod = _with_tolerations_of(old, recreated(old, policy, scope))
+            if not old.node:
+                queued.pod = replace(old, spec=old.spec.resolved(old.labels))
+                require_known_scheduler(old, scope)
+                return queued
+            policy = scope.policy_of(old)
+            pod = _with_tolerations_of(old, recreated(old, policy, scope))
         except CannotPredict as error:
             queued.unpredictable = str(error)
             return queued
-        if policy and policy.mode is not Mode.OBSERVE:
-            queued.pod = admitted(pod, policy, scope)
-            if any(rule.strength is Strength.REQUIRED for rule in policy.spread):
-                queued.admission = pod, policy
+        queued.pod = admitted(pod, policy := acting_policy(policy), scope)
+        if policy and any(rule.strength is Strength.REQUIRED for rule in policy.spread):
+            queued.admission = pod, policy
         return queued
 
     def _with_filters_run(self, queued: QueuedPod) -> QueuedPod:
@@ -176,11 +184,6 @@ class QueuedPods:
         return self._node_sets.setdefault(nodes, nodes)
 
 
-def affinity_terms(pod: Pod) -> list[AffinityTerm]:
-    """The terms that the scheduler or podspread enforces."""
-    return [*(term for term in pod.spec.affinity if term.required), *independent_terms(pod)]
-
-
 def may_land_on_lost_nodes(pod: Pod) -> bool:
     return any(each.tolerates(NO_SCHEDULE) for each in pod.spec.tolerations)
 
@@ -196,9 +199,8 @@ def _is_independent_of_other_nodes(pod: Pod) -> bool:
     """Whether only a node's own state decides if the pod fits on it."""
     spec, volumes = pod.spec, pod.volumes
     return not (
-        any(rule.required for rule in spec.constraints)
+        may_wait_for_others(pod)
         or any(term.required and term.topology_key != names.HOSTNAME for term in spec.anti_affinity)
-        or affinity_terms(pod)
         or may_land_on_lost_nodes(pod)
         or (volumes.claims or volumes.ephemeral or volumes.in_tree or pod.device_claims)
     )

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping
 from podspread.policies import names
 from podspread.policies.model import Node, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.scheduler.filters.resources import needs_of
 from podspread.policies.scheduler.filters.volumes import AttachLimits
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.siblings import is_about_siblings
-from podspread.policies.simulation.capacity import Demand, Room
-from podspread.policies.simulation.queued_pods import Batch
+from podspread.policies.simulation.scheduling.batches import Batch
+from podspread.policies.simulation.scheduling.headroom import Demand, Headroom
 from podspread.policies.workloads.workload import Workload
 
 ANY_PRIORITY = -(2**31)
@@ -25,8 +26,8 @@ _MOST_DISKS_TRIED = 32
 class Competitors:
     """`counts` says how many pods of each batch may get a node."""
 
-    def __init__(self, counts: Mapping[Batch, int], room: Room, snapshot: Snapshot) -> None:
-        self._counts, self._room, self._snapshot = counts, room, snapshot
+    def __init__(self, counts: Mapping[Batch, int], headroom: Headroom, snapshot: Snapshot) -> None:
+        self._counts, self._headroom, self._snapshot = counts, headroom, snapshot
         self._demands: defaultdict[tuple[NodeSet, int], Demand] = defaultdict(Demand)
         self._batches: defaultdict[Workload, list[Batch]] = defaultdict(list)
         self._repelled_by: defaultdict[Workload, list[tuple[Batch, str]]] = defaultdict(list)
@@ -34,7 +35,7 @@ class Competitors:
         batches = [batch for batch, count in counts.items() if count]
         for batch in batches:
             queued = batch.queued
-            self._demands[queued.usable, queued.pod.spec.priority].add(queued.pod, counts[batch])
+            self._demands[queued.usable, queued.pod.spec.priority].add(needs_of(queued.pod), counts[batch])
             self._batches[queued.workload].append(batch)
             for workload, key in queued.related.repels:
                 self._repelled_by[workload].append((batch, key))
@@ -74,17 +75,15 @@ class Competitors:
         for (usable, their_priority), theirs in self._demands.items():
             if their_priority >= priority and usable & nodes:
                 demand.include(theirs)
-        demand.add(pod, -self._counts[batch])
+        demand.add(needs := needs_of(pod), -self._counts[batch])
         if not demand.total["pods"] and seen_to_fit:
             return True
         closed = self._nodes_closed(batch, nodes)
         if _one_to_a_node(pod):
             closed += count - 1
         else:
-            demand.add(pod, count - 1)
-        spare = len(nodes) - closed
-        # One pod fills at most one node, and that test costs nothing for each node.
-        return spare > demand.total["pods"] or spare > self._room.fillable(among or nodes, pod, demand)
+            demand.add(needs, count - 1)
+        return not self._headroom.may_fill(len(nodes) - closed, among or nodes, needs, demand)
 
     def _in_conflict_with(self, batch: Batch) -> Iterator[tuple[Batch, str]]:
         queued = batch.queued

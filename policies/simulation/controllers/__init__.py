@@ -1,0 +1,1 @@
+"""Which pods of a lost node their owners replace, before any question of where."""

@@ -1,0 +1,140 @@
+"""Settles a loss of nodes: the controllers replace the pods that they can, and the scheduler places them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.simulation import stuck
+from podspread.policies.simulation.controllers.deleted_nodes import replace_pods_of_deleted_nodes
+from podspread.policies.simulation.controllers.owners import Owners
+from podspread.policies.simulation.controllers.stateful_sets import StatefulSetOrder
+from podspread.policies.simulation.node_controller import NO_SCHEDULE, NodeController
+from podspread.policies.simulation.pending import PendingPods, is_queued
+from podspread.policies.simulation.replicas import Replica, ReplicaIndex
+from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, QueuedPods
+from podspread.policies.simulation.scheduling.rescheduling import Progress, Scheduler
+from podspread.policies.simulation.settled import Recovery, Settled
+from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.surges import open_surges
+from podspread.policies.workloads.workload import Workload, owner_of
+
+
+class Simulation:
+    """Get one from `simulating`. Each loss starts from the same cluster, so what they share is found once."""
+
+    def __init__(self, scope: Scope, *, nodes_removed: bool) -> None:
+        snapshot = self._snapshot = scope.snapshot
+        self.on_deleted_nodes = replace_pods_of_deleted_nodes(scope)
+        self.replicas = ReplicaIndex(scope)
+        self._pending: dict[Workload, list[Replica]] = {}
+        self._starting: dict[str, list[Replica]] = {}
+        self._settle_what_is_under_way()
+        self._controller = None if nodes_removed else NodeController(snapshot)
+        self._owners = Owners(snapshot, self._controller)
+        self._queued = QueuedPods(self.replicas, scope)
+        self._order = StatefulSetOrder(snapshot, self.replicas, self._queued)
+        self._scheduler = Scheduler(snapshot)
+
+    def lose(self, lost: NodeSet, progress: Progress = lambda share: None) -> Settled:
+        """What is left once nothing more changes. Costs about as much as the lost nodes have pods."""
+        halted = self._controller.halted(lost) if self._controller else lost.none()
+        settled = Settled([each for node in lost for each in self.replicas.on(node.name)])
+        queue = self._queue(settled, lost, halted)
+        if doubtful := self._scheduler.in_doubt(queue, lost):
+            with self._losing(lost):
+                for batch in doubtful:
+                    batch.queued = self._queued.admitted_again(batch.queued)
+                self._evict(settled.displaced, halted, doubtful)
+                self._scheduler.reschedule(queue, doubtful, lost, progress)
+            self._order.mark_contended(queue)
+        settled.add(queue, self.replicas)
+        return settled
+
+    def stops_autoscaler(self, lost: NodeSet) -> bool:
+        return self._controller is not None and self._controller.stops_autoscaler(lost)
+
+    def _settle_what_is_under_way(self) -> None:
+        """Pending pods that fit now take their room first, as they do in a plan."""
+        snapshot = self._snapshot
+        for old, new in open_surges(snapshot):
+            if workload := self.replicas.workloads.get(owner_of(old, snapshot)):
+                for each in self.replicas.of(workload):
+                    each.starting_on = new.node if each.pod.name == old.name else each.starting_on
+        queued = {(pod.namespace, pod.name) for pod in snapshot.pods.pending() if is_queued(pod)}
+        PendingPods(snapshot).settle()
+        for each in self.replicas.on(""):
+            if (name := (each.pod.namespace, each.pod.name)) in queued:
+                self._pending.setdefault(each.variant.workload, []).append(each)
+                if (placed := snapshot.pods.get(*name)) and snapshot.node(placed.node):
+                    each.starting_on = placed.node
+                    self._starting.setdefault(placed.node, []).append(each)
+
+    def _queue(self, settled: Settled, lost: NodeSet, halted: NodeSet) -> list[Batch]:
+        """The pods that reach the scheduler. What becomes of the others is written to the recoveries."""
+        left, replaced, unable_to_start = self._snapshot.nodes - lost, [], []
+        recoveries = settled.recoveries
+        for each in settled.displaced:
+            if each.starting_on and each.starting_on in left:
+                recoveries[each.variant.workload].placed += 1
+            elif not (obstacle := self._owners.obstacle(each, left, halted)):
+                replaced.append(each)
+            elif obstacle is stuck.VOLUME_ATTACHED:
+                unable_to_start.append(each)
+            else:
+                recoveries[each.variant.workload].stuck += (obstacle,)
+        if waiting := self._order.waiting(replaced, lost):
+            replaced = [each for each in replaced if each not in waiting]
+            for each, why in waiting.items():
+                recoveries[each.variant.workload].stuck += (why,)
+        replaced += self._still_pending(recoveries, lost)
+        return self._batches(replaced, can_start=True) + self._batches(unable_to_start, can_start=False)
+
+    def _still_pending(self, recoveries: dict[Workload, Recovery], lost: NodeSet) -> Iterator[Replica]:
+        """A Pending pod that fitted nowhere before the loss matters only to its own workload."""
+        yield from self._starting_on(lost)
+        for workload in filter(self._pending.__contains__, recoveries):
+            for each in self._pending[workload]:
+                if not each.starting_on:
+                    yield each
+                elif each.starting_on not in lost:
+                    recoveries[workload].placed += 1
+
+    def _starting_on(self, nodes: NodeSet) -> Iterator[Replica]:
+        return (each for node in nodes for each in self._starting.get(node.name, ()))
+
+    def _batches(self, replicas: list[Replica], *, can_start: bool) -> list[Batch]:
+        grouped: dict[QueuedPod, list[Replica]] = {}
+        for each in replicas:
+            grouped.setdefault(self._queued.of(each.variant), []).append(each)
+        return [Batch(queued, members, can_start=can_start) for queued, members in grouped.items()]
+
+    @contextmanager
+    def _losing(self, lost: NodeSet) -> Iterator[None]:
+        snapshot = self._snapshot
+        unreachable = (replace(node, taints=(*node.taints, NO_SCHEDULE)) for node in lost)
+        with snapshot.with_changed(unreachable) if self._controller else snapshot.without(lost):
+            for each in self._starting_on(lost):
+                snapshot.remove(each.pod)
+            yield
+
+    def _evict(self, displaced: list[Replica], halted: NodeSet, doubtful: list[Batch]) -> None:
+        """No kubelet confirms the deletions, so the evicted pods stay, terminating.
+
+        Of the built-in filters, only a rule that selects a pod can tell, so the other pods are skipped.
+        """
+        if self._controller is None:
+            return
+        selected = {it for each in doubtful for it in each.queued.related.watched()}
+        for each in displaced:
+            pod, matters = each.pod, each.variant.workload in selected or self._snapshot.has_plugins
+            if matters and pod.node not in halted and not self._controller.never_evicts(pod.spec):
+                self._snapshot.place(replace(pod, terminating=True))
+
+
+@contextmanager
+def simulating(scope: Scope, *, nodes_removed: bool = False) -> Iterator[Simulation]:
+    """Forks the snapshot. A lost node stays, unreachable, unless `nodes_removed` deletes it."""
+    with scope.snapshot.fork():
+        yield Simulation(scope, nodes_removed=nodes_removed)
