@@ -56,12 +56,6 @@ def _pieces(file: BufferedReader, limit: int) -> Iterator[bytes]:
 
 
 def _as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """PowerShell's `>` writes UTF-16."""
     first = next(pieces, b"")
-    encoding = json.detect_encoding(first)
-    decoder = codecs.getincrementaldecoder(encoding)()
-    for piece in filter(None, chain([first], pieces)):
-        if encoding == "utf-8" and piece.isascii() and not decoder.getstate()[0]:
-            yield piece  # Decoding and encoding it again would add a tenth to the cost of reading a dump.
-        elif text := decoder.decode(piece):
-            yield text.encode()
-    decoder.decode(b"", final=True)
+    return map(str.encode, codecs.iterdecode(chain([first], pieces), json.detect_encoding(first)))
