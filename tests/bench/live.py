@@ -21,6 +21,6 @@ def run() -> Iterator[Row]:
     assert int(used["listing"].output) == cluster.pod_count
     assert dumps.count(used["plan"]) == (cluster.skewed, 0)
     assert used["reconcile --once --dry-run"].output.count(b"would move") == cluster.skewed
-    for name in ours:
-        yield ratio_row(f"{name}, 15,000 pods: CPU", used[name], used["listing"], "the listing", 1.25)
+    for name, most in zip(ours, (1.25, 1.1), strict=True):
+        yield ratio_row(f"{name}, 15,000 pods: CPU", used[name], used["listing"], "the listing", most)
         yield memory_row(f"{name}, 15,000 pods: peak", used[name].megabytes, 128)

@@ -1,5 +1,6 @@
 """`podspread reconcile`."""
 
+import gc
 import signal
 import threading
 
@@ -47,15 +48,18 @@ def reconcile(
     PODSPREAD_ADDRESS is the address to listen on; unset, all addresses.
     """
     logs.configure()
-    api = connect(kubeconfig=kubeconfig, context=context)
     if once and dry_run:
+        gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
+        api = connect(kubeconfig=kubeconfig, context=context)
         for line in preview(api, installation, config):
             click.echo(printable(line))
+        gc.freeze()  # Even the collection at exit.
         return
 
     from podspread.webhook.metrics_server import StatusServer
     from podspread.webhook.reconciler.main import Reconciler
 
+    api = connect(kubeconfig=kubeconfig, context=context)
     reconciler = Reconciler(api, installation, config, dry_run=dry_run)
     # A handler runs on the main thread, which may at that moment hold the lock that `stop` needs.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=reconciler.stop).start())

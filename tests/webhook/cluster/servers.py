@@ -1,5 +1,6 @@
 """A scripted API server over TLS, and proxies in front of it. All listen on 127.0.0.1."""
 
+import gzip
 import json
 import select
 import socket
@@ -85,6 +86,8 @@ class ApiServer(BaseHTTPRequestHandler):
         self.server.requests.append(self)
         status, headers, body = self.server.answer(self)
         content = json.dumps(body).encode() + b"\n"
+        if headers.get("Content-Encoding") == "gzip":
+            content = gzip.compress(content)
         self.send_response(status)
         for name, value in ({"Content-Length": len(content), "Connection": "close"} | headers).items():
             self.send_header(name, value)

@@ -222,3 +222,13 @@ def test_a_kind_that_is_not_served_is_empty_until_one_of_its_versions_is(cluster
     heard, _ = follow(cluster, *[MISSING] * 4, *older, *older, page("rule"), kind=TAINT_RULE)
 
     assert heard == [[], ["rule"]]
+
+
+def test_a_list_may_come_compressed_but_a_watch_may_not(cluster):
+    status, _, body = page("a1")
+    script(cluster, (status, {"Content-Encoding": "gzip"}, body), event("ADDED", item("b1")))
+    api = cluster.connect()
+
+    assert [json.loads(each) for each in api.list(NODE)] == body["items"]
+    list(api.watch(NODE, since="1", seconds=1).lines())
+    assert [each.headers["Accept-Encoding"] for each in cluster.requests] == ["gzip", "identity"]

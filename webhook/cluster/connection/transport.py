@@ -119,6 +119,8 @@ class Transport:
         query = urlencode({key: value for key, value in request.query.items() if value})
         headers = urllib3.HTTPHeaderDict(credentials.headers())
         headers.update({"Accept": JSON, "Content-Type": request.content_type, "User-Agent": "podspread"})
+        if "limit" in request.query:  # A page of a list costs less to inflate than to receive whole.
+            headers["Accept-Encoding"] = "gzip"
         with _reaching(credentials.route), self._reloading_after_tls_error():
             return credentials.pool.urlopen(
                 request.method,
