@@ -49,6 +49,9 @@ class LastingFilter(Filter):
     If the node comes, goes or changes its labels, its pods are `removed` before that and `placed` after it.
     """
 
+    reads_status: ClassVar[bool] = True
+    """False: it is not told of a pod that changes only in status, such as by starting to terminate."""
+
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         """Called last, and never within a fork. NodeSets made before the change remain usable."""
 

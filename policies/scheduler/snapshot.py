@@ -32,6 +32,9 @@ class Snapshot:
         self.pods = PodIndex()
         self._filter_types = tuple(dict.fromkeys((*BUILT_IN, *installed_filters(), *map(checked, filters))))
         self._following = [kind for kind in self._filter_types if _follows_pods(kind)]
+        self._reading_status = [
+            kind for kind in self._following if not issubclass(kind, LastingFilter) or kind.reads_status
+        ]
         self._filters: dict[type[Filter], Filter] = {}
         self._indexes: dict[type[Any], Any] = {}
         self._nodes: dict[str, Node] = {}
@@ -208,20 +211,21 @@ class Snapshot:
     def _swap(self, old: Pod | None, new: Pod | None) -> Exception | None:
         """Always completes. Returns the error of a filter that failed on the way, if one did."""
         error = None
+        told = self._reading_status if old and new and _takes_the_same(old, new) else self._following
         if old:
             self.pods.discard(old)
             if self._filters and old.node in self._nodes:
-                error = self._notify(old, placed=False)
+                error = self._notify(told, old, placed=False)
         if new:
             self.pods.add(new)
             if self._filters and new.node in self._nodes:
-                error = self._notify(new, placed=True) or error
+                error = self._notify(told, new, placed=True) or error
         return error
 
-    def _notify(self, pod: Pod, *, placed: bool) -> Exception | None:
+    def _notify(self, told: list[type[Filter]], pod: Pod, *, placed: bool) -> Exception | None:
         """A filter that raises is left in an unknown state, so it is dropped and made anew when needed."""
         failure = None
-        for kind in self._following:
+        for kind in told:
             if (plugin := self._filters.get(kind)) is None:
                 continue
             try:
@@ -392,6 +396,11 @@ class Snapshot:
 
 def _follows_pods(kind: type[Filter]) -> bool:
     return kind.placed is not Filter.placed or kind.removed is not Filter.removed
+
+
+def _takes_the_same(old: Pod, new: Pod) -> bool:
+    """Whether two versions of a pod surely have the same node, spec and labels."""
+    return old.node == new.node and old.spec is new.spec and old.labels is new.labels
 
 
 def _store(store: dict[Any, Any], key: object, new: Object | None) -> None:

@@ -14,7 +14,8 @@ from podspread.policies.simulation.node_controller import NO_SCHEDULE, NodeContr
 from podspread.policies.simulation.pending import PendingPods, is_queued
 from podspread.policies.simulation.replicas import Replica, ReplicaIndex
 from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, QueuedPods
-from podspread.policies.simulation.scheduling.rescheduling import Progress, Scheduler
+from podspread.policies.simulation.scheduling.playing import Progress
+from podspread.policies.simulation.scheduling.rescheduling import Scheduler
 from podspread.policies.simulation.settled import Recovery, Settled
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.surges import open_surges
@@ -47,7 +48,9 @@ class Simulation:
                 for batch in doubtful:
                     batch.queued = self._queued.admitted_again(batch.queued)
                 self._evict(settled.displaced, halted, doubtful)
-                self._scheduler.reschedule(queue, doubtful, lost, progress)
+                if self._scheduler.reschedule(queue, doubtful, lost, lambda share: progress(share / 2)):
+                    self._evict(settled.displaced, halted, queue)
+                    self._scheduler.place_together(queue, lost, lambda share: progress((1 + share) / 2))
             self._order.mark_contended(queue)
         settled.add(queue, self.replicas)
         return settled
@@ -119,14 +122,14 @@ class Simulation:
                 snapshot.remove(each.pod)
             yield
 
-    def _evict(self, displaced: list[Replica], halted: NodeSet, doubtful: list[Batch]) -> None:
+    def _evict(self, displaced: list[Replica], halted: NodeSet, batches: list[Batch]) -> None:
         """No kubelet confirms the deletions, so the evicted pods stay, terminating.
 
-        Of the built-in filters, only a rule that selects a pod can tell, so the other pods are skipped.
+        Without a plugin, only a batch's rule that selects a pod can tell, so the other pods are skipped.
         """
         if self._controller is None:
             return
-        selected = {it for each in doubtful for it in each.queued.related.watched()}
+        selected = {it for each in batches for it in each.queued.related.watched()}
         for each in displaced:
             pod, matters = each.pod, each.variant.workload in selected or self._snapshot.has_plugins
             if matters and pod.node not in halted and not self._controller.never_evicts(pod.spec):

@@ -40,7 +40,7 @@ def _with_room_to_spare() -> Iterator[Row]:
 
 
 def _placing_each_pod(case: str, cluster: BigCluster) -> Row:
-    """Counting cannot show that these pods fit. The bound only keeps the cost from growing unnoticed."""
+    """Counting cannot show that these pods fit."""
     with scratch_folder() as folder:
         path = write(cluster, folder / "cluster.json")
         drill = [PODSPREAD, "drill", "--cluster", path, "-o", "json"]

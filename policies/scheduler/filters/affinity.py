@@ -1,6 +1,7 @@
 """Required affinity and anti-affinity between pods. Terminating pods count here, though not for spread."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from podspread.policies.model import AffinityTerm, Node, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
@@ -39,13 +40,11 @@ class InterPodAffinity(LastingFilter):
             self._anti_affinity_terms.forget_nodes()
 
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:
-        for by_term in (
-            self._own_affinity(pod),
-            self._own_anti_affinity(pod),
-            self._others_anti_affinity(pod),
-        ):
-            for _, allowed in by_term:
-                nodes &= allowed
+        allowed_by_term = self._others_anti_affinity(pod)
+        if pod.spec.affinity or pod.spec.anti_affinity:
+            allowed_by_term = chain(self._own_affinity(pod), self._own_anti_affinity(pod), allowed_by_term)
+        for _, allowed in allowed_by_term:
+            nodes &= allowed
         return nodes
 
     def explain(self, pod: Pod, nodes: NodeSet) -> str:

@@ -1,7 +1,7 @@
 """How many pods of some kind each domain holds, kept up to date where counting anew would be slow."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from podspread.policies.model import Pod
@@ -50,10 +50,11 @@ class DomainCounts:
 
     def outside(self, nodes: NodeSet, most: int = 0) -> NodeSet:
         """The nodes that are not in a domain whose number is above `most`."""
+        above = 0
         for count, held in self.by_count(nodes).items():
             if count > most:
-                nodes -= held
-        return nodes
+                above |= held.bits
+        return nodes.within(~above)
 
     def forget_nodes(self) -> None:
         """Call it when a node's labels have changed."""
@@ -90,9 +91,14 @@ class PodCounts:
         """Valid until the next pod is placed or removed."""
         if self._kept and (counts := self._kept.get(counted)) is not None:
             return counts
-        counts, pods = DomainCounts(counted.key), list(self._selected(counted))
+        key, on, domain_of = counted.key, counted.on, self._snapshot.domain_of
+        pods = self._selected(counted)
+        found: dict[str, int] = {}
         for pod in pods:
-            self._count(pod, 1, counted, counts)
+            is_taken = (counted.terminating or not pod.terminating) and (on is None or pod.node in on)
+            if is_taken and (domain := domain_of(pod, key)) is not None:
+                found[domain] = found.get(domain, 0) + 1
+        counts = DomainCounts(key, found)
         if len(pods) > _FEW:
             self._keep(counted, counts)
         return counts
@@ -115,12 +121,12 @@ class PodCounts:
     def clear(self) -> None:
         self._kept, self._selectors = {}, SelectorIndex()
 
-    def _selected(self, counted: Counted) -> Iterator[Pod]:
+    def _selected(self, counted: Counted) -> list[Pod]:
         pods, selector = self._snapshot.pods, counted.selector
-        if selector is not None:
-            namespaces: Iterable[str] | None = counted.namespaces
-            for namespace in pods.namespaces_with(selector) if namespaces is None else namespaces:
-                yield from pods.matching(namespace, selector)
+        if selector is None:
+            return []
+        namespaces = pods.namespaces_with(selector) if counted.namespaces is None else counted.namespaces
+        return [pod for namespace in namespaces for pod in pods.matching(namespace, selector)]
 
     def _count(self, pod: Pod, step: int, counted: Counted, counts: DomainCounts) -> None:
         if counted.takes(pod) and (domain := self._snapshot.domain_of(pod, counted.key)) is not None:

@@ -52,17 +52,26 @@ class Gauge:
             self._expired.clear()
         if not (due := nodes.bits & ~self._measured):
             return
-        readings = {node.name: max(0, self._measure(node)) for node in nodes.within(due)}
+        if due.bit_count() == 1:  # As after each placement.
+            node = next(iter(nodes.within(due)))
+            reading = max(0, self._measure(node))
+            self._flip(reading ^ self._readings.get(node.name, 0), due)
+            self._readings[node.name] = reading
+        else:
+            self._measure_all(nodes.within(due))
+        self._measured |= due
+
+    def _measure_all(self, nodes: NodeSet) -> None:
+        readings = {node.name: max(0, self._measure(node)) for node in nodes}
         by_change = defaultdict(list)
         for name, reading in readings.items():
             by_change[reading ^ self._readings.get(name, 0)].append(name)
         self._readings |= readings
-        self._digits += [0] * (max(by_change).bit_length() - len(self._digits))
         for change, names in by_change.items():
             self._flip(change, nodes.bits_of(names))
-        self._measured |= due
 
     def _flip(self, digits: int, bits: int) -> None:
+        self._digits += [0] * (digits.bit_length() - len(self._digits))
         while digits:
             place = digits.bit_length() - 1
             self._digits[place] ^= bits

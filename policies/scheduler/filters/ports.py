@@ -11,6 +11,8 @@ _EVERY_ADDRESS = "0.0.0.0"  # To the scheduler, `::` is an address like any othe
 
 
 class HostPorts(LastingFilter):
+    reads_status = False
+
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
         self._users: Counter[tuple[HostPort, str]] = Counter()

@@ -20,6 +20,7 @@ class Resources(LastingFilter):
     """It never raises CannotPredict."""
 
     kinds = (CLASS,)
+    reads_status = False
 
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
@@ -42,7 +43,8 @@ class Resources(LastingFilter):
 
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:
         for resource, amount in needs_of(pod).items():
-            nodes = self._with_room(pod, resource, amount, nodes)
+            if not (nodes := self._with_room(pod, resource, amount, nodes)):
+                break
         return nodes
 
     def explain(self, pod: Pod, nodes: NodeSet) -> str:

@@ -25,8 +25,9 @@ class TopologySpread(LastingFilter):
             self._counts.clear()
 
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:
-        for _, allowed in self._allowed_by_constraint(pod):
-            nodes &= allowed
+        for _, allowed in self._allowed_by_constraint(pod) if pod.spec.constraints else ():
+            if not (nodes := nodes & allowed):
+                break
         return nodes
 
     def explain(self, pod: Pod, nodes: NodeSet) -> str:
@@ -49,15 +50,16 @@ class TopologySpread(LastingFilter):
         if constraint.selector is None or not constraint.selector.requirements:
             return keyed  # Unlike in an affinity term, an empty selector counts no pod.
         eligible = nodes_counted_by(constraint, pod, keyed)
-        key, namespaces = constraint.topology_key, frozenset([pod.namespace])
-        counts = self._counts.of(
-            Counted(key, constraint.selector, namespaces, terminating=False, on=eligible)
-        )
-        has_empty_domain = (
-            counts.outside(keyed) & eligible or len(eligible.domains(key)) < constraint.min_domains
+        key, on = constraint.topology_key, None if eligible == self.snapshot.nodes else eligible
+        counted = Counted(key, constraint.selector, frozenset([pod.namespace]), terminating=False, on=on)
+        counts = self._counts.of(counted)
+        empty = counts.outside(keyed)
+        has_empty_domain = empty & eligible or (
+            constraint.min_domains > 1 and len(eligible.domains(key)) < constraint.min_domains
         )
         fewest = 0 if has_empty_domain else min(counts.by_count(keyed), default=0)
-        return counts.outside(keyed, most=fewest + constraint.max_skew - constraint.selects(pod.labels))
+        most = fewest + constraint.max_skew - constraint.selects(pod.labels)
+        return counts.outside(keyed, most) if most else empty
 
 
 def nodes_counted_by(constraint: Constraint, pod: Pod, nodes: NodeSet) -> NodeSet:

@@ -13,6 +13,7 @@ from podspread.policies.errors import CannotPredict
 from podspread.policies.model import AffinityTerm, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.spec import Strength
+from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.filters.terms import matched
 from podspread.policies.simulation.node_controller import NO_SCHEDULE
 from podspread.policies.simulation.replacement import (
@@ -23,7 +24,7 @@ from podspread.policies.simulation.replacement import (
     require_known_scheduler,
 )
 from podspread.policies.simulation.replicas import Replica, ReplicaIndex, Variant
-from podspread.policies.simulation.scheduling.placing import affinity_terms, may_wait_for_others
+from podspread.policies.simulation.scheduling.placing import affinity_terms
 from podspread.policies.simulation.stuck import Stuck, StuckReason, unpredictable
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import Workload
@@ -56,6 +57,7 @@ class QueuedPod:
     related: Related = _UNRELATED
     # Where it fits before any loss, if a loss can take from it only the lost nodes themselves.
     fits: NodeSet | None = None
+    fits_but_for_spread: NodeSet | None = None  # Likewise, for a pod with a required spread constraint.
     unpredictable: str = ""
     admission: tuple[Pod, Policy] | None = None  # Kept if its required rules may depend on the nodes.
 
@@ -151,7 +153,11 @@ class QueuedPods:
             queued.related = self._related(pod)
             unknown = queued.admission or queued.unpredictable or snapshot.has_plugins
             if not unknown and _is_independent_of_other_nodes(pod):
-                queued.fits = self._shared(snapshot.fit(pod, queued.usable).nodes)
+                nodes = self._shared(snapshot.fit(pod, queued.usable, skip=(TopologySpread,)).nodes)
+                if any(rule.required for rule in pod.spec.constraints):
+                    queued.fits_but_for_spread = nodes
+                else:
+                    queued.fits = nodes
         except CannotPredict as error:
             queued.unpredictable = str(error)
         return queued
@@ -196,10 +202,10 @@ def _with_tolerations_of(old: Pod, new: Pod) -> Pod:
 
 
 def _is_independent_of_other_nodes(pod: Pod) -> bool:
-    """Whether only a node's own state decides if the pod fits on it."""
+    """Whether only a node's own state decides if the pod fits on it, spread constraints aside."""
     spec, volumes = pod.spec, pod.volumes
     return not (
-        may_wait_for_others(pod)
+        affinity_terms(pod)
         or any(term.required and term.topology_key != names.HOSTNAME for term in spec.anti_affinity)
         or may_land_on_lost_nodes(pod)
         or (volumes.claims or volumes.ephemeral or volumes.in_tree or pod.device_claims)

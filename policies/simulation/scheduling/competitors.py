@@ -6,6 +6,7 @@ We model no scoring, so any order and any feasible node is taken to be possible.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from podspread.policies import names
 from podspread.policies.model import Node, Pod
@@ -28,14 +29,13 @@ class Competitors:
 
     def __init__(self, counts: Mapping[Batch, int], headroom: Headroom, snapshot: Snapshot) -> None:
         self._counts, self._headroom, self._snapshot = counts, headroom, snapshot
-        self._demands: defaultdict[tuple[NodeSet, int], Demand] = defaultdict(Demand)
+        self._total = sum(counts.values())
         self._batches: defaultdict[Workload, list[Batch]] = defaultdict(list)
         self._repelled_by: defaultdict[Workload, list[tuple[Batch, str]]] = defaultdict(list)
         self._with_ports: defaultdict[int, list[Batch]] = defaultdict(list)
         batches = [batch for batch, count in counts.items() if count]
         for batch in batches:
             queued = batch.queued
-            self._demands[queued.usable, queued.pod.spec.priority].add(needs_of(queued.pod), counts[batch])
             self._batches[queued.workload].append(batch)
             for workload, key in queued.related.repels:
                 self._repelled_by[workload].append((batch, key))
@@ -43,6 +43,16 @@ class Competitors:
                 self._with_ports[port.port].append(batch)
         self._with_disks = [each for each in batches if _has_disks(each.queued.pod)]
         self._with_devices = [each for each in batches if each.queued.pod.device_claims]
+
+    @cached_property
+    def _demands(self) -> dict[tuple[NodeSet, int], Demand]:
+        """By the nodes that the pods may use, and their priority."""
+        demands: defaultdict[tuple[NodeSet, int], Demand] = defaultdict(Demand)
+        for batch, count in self._counts.items():
+            if count:
+                pod = batch.queued.pod
+                demands[batch.queued.usable, pod.spec.priority].add(needs_of(pod), count)
+        return demands
 
     def may_help(self, batch: Batch) -> bool:
         """Whether another pod could open a node to it: as its partner, or by filling an emptier domain."""
@@ -63,14 +73,14 @@ class Competitors:
         count: int,
         *,
         priority: int = ANY_PRIORITY,
-        among: NodeSet | None = None,
         seen_to_fit: bool = False,
     ) -> bool:
         """Whether `count` of its pods surely fit on these nodes, on each of which one fits now.
 
-        Only competitors of at least that priority count. `among` is a superset of the nodes that many batches
-        share, which makes the test faster and stricter. `seen_to_fit`: they do fit if there is no competitor.
+        Only competitors of at least that priority count. `seen_to_fit`: they do fit without competitors.
         """
+        if len(nodes) > 2 * (self._total + count):  # Each pod can close one node and fill another, at most.
+            return True
         pod, demand = batch.queued.pod, Demand()
         for (usable, their_priority), theirs in self._demands.items():
             if their_priority >= priority and usable & nodes:
@@ -83,7 +93,8 @@ class Competitors:
             closed += count - 1
         else:
             demand.add(needs, count - 1)
-        return not self._headroom.may_fill(len(nodes) - closed, among or nodes, needs, demand)
+        among = self._headroom.with_room(pod, batch.queued.usable) | nodes
+        return not self._headroom.may_fill(len(nodes) - closed, nodes, among, needs, demand)
 
     def _in_conflict_with(self, batch: Batch) -> Iterator[tuple[Batch, str]]:
         queued = batch.queued

@@ -1,11 +1,13 @@
 """How many nodes a set of pods could fill, were they placed as badly as possible."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
 from itertools import accumulate
 
+from podspread.policies.model import Node, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.scheduler.filters.gauge import Gauge
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot
 
@@ -40,16 +42,40 @@ class Headroom:
             name: {node.name: resources.free(name, node) for node in nodes if name in node.allocatable}
             for name in {name for node in nodes for name in node.allocatable}
         }
+        self._gauges = {name: Gauge(partial(_free_on, free)) for name, free in self._free.items()}
+        self._with_room = lru_cache(maxsize=256)(self._having)
         self._costs = lru_cache(maxsize=64)(self._cumulative_costs)
 
-    def may_fill(self, count: int, nodes: NodeSet, needs: Mapping[str, int], demand: Demand) -> bool:
-        """Whether the demand could leave so many of the nodes without room for a pod that fits each now."""
+    def with_room(self, pod: Pod, usable: NodeSet) -> NodeSet:
+        """Those of the nodes that have what the pod requests."""
+        return self._with_room(usable, *pod.spec.requests.items())
+
+    def _having(self, usable: NodeSet, *requests: tuple[str, int]) -> NodeSet:
+        for name, amount in requests:
+            usable = self._gauges[name].at_least(amount, usable) if name in self._gauges else usable
+        return usable
+
+    def may_fill(
+        self, count: int, nodes: NodeSet, among: NodeSet, needs: Mapping[str, int], demand: Demand
+    ) -> bool:
+        """Whether the demand could leave so many of the nodes without room for a pod that fits each now.
+
+        `among` is a superset that many pods share. Its costs are cached, and mostly settle the question.
+        """
         if count > demand.total["pods"]:  # One pod fills at most one node.
             return False
+        most = 0
+        for filled in self._filled(among, needs, demand):
+            if filled == len(among):
+                return True
+            most += filled
+        return most >= count and (nodes == among or sum(self._filled(nodes, needs, demand)) >= count)
+
+    def _filled(self, nodes: NodeSet, needs: Mapping[str, int], demand: Demand) -> Iterator[int]:
+        """For each resource, how many of the nodes could run out of it."""
         for name, amount in needs.items():
-            if count > 0 and (total := demand.total.get(name)):
-                count -= bisect_right(self._costs(nodes, name, amount, demand.smallest[name]), total)
-        return count <= 0
+            if total := demand.total.get(name):
+                yield bisect_right(self._costs(nodes, name, amount, demand.smallest[name]), total)
 
     def _cumulative_costs(self, nodes: NodeSet, name: str, amount: int, smallest: int) -> list[int]:
         """What it takes to fill the one node, the two nodes and so on that are easiest to fill."""
@@ -57,3 +83,7 @@ class Headroom:
         costs = sorted([free.get(node.name, 0) - amount + 1 for node in nodes])
         cheap = bisect_right(costs, smallest)  # It takes at least one pod.
         return list(accumulate([smallest] * cheap + costs[cheap:]))
+
+
+def _free_on(free: Mapping[str, int], node: Node) -> int:
+    return free.get(node.name, 0)

@@ -1,6 +1,8 @@
 """Whether a batch's own rules make its count depend on timing, or on the nodes that its pods choose."""
 
+from collections import Counter
 from collections.abc import Hashable
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -8,7 +10,7 @@ from podspread.policies import names
 from podspread.policies.model import Constraint, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.filters.partners import partners
-from podspread.policies.scheduler.filters.spread import nodes_counted_by
+from podspread.policies.scheduler.filters.spread import TopologySpread, nodes_counted_by
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.siblings import is_about_siblings
 from podspread.policies.simulation.scheduling.batches import Batch
@@ -46,19 +48,17 @@ def fits_between_evictions(batch: Batch, left: NodeSet, snapshot: Snapshot) -> b
     """
     pod = batch.queued.pod
     rules = [rule for rule in pod.spec.constraints if rule.required]
-    counted = (it for rule in rules for it in snapshot.pods.matching(pod.namespace, rule.selector))
-    evicted = {it.name: it for it in counted if it.terminating and it.node and it.node not in left}
+    selected = [list(snapshot.pods.matching(pod.namespace, rule.selector)) for rule in rules]
+    evicted = {it.name: it for it in chain(*selected) if it.terminating and it.node and it.node not in left}
     if len(evicted) < 2:
         return False
+    counted_on = [Counter(it.node for it in pods if it.name in evicted) for pods in selected]
+    wider_keys = [rule.topology_key for rule in rules if rule.topology_key != names.HOSTNAME]
 
     def situation(first: Pod) -> Hashable:
         """Which node is the first makes no difference among those for which this is the same."""
-        beside = [each for each in snapshot.pods.on(first.node) if each is evicted.get(each.name)]
-        domains = (
-            snapshot.domain_of(first, it.topology_key) for it in rules if it.topology_key != names.HOSTNAME
-        )
-        counts = (sum(rule.selects(each.labels) for each in beside) for rule in rules)
-        return first.node in batch.queued.usable, *domains, *counts
+        domains = [snapshot.domain_of(first, key) for key in wider_keys]
+        return first.node in batch.queued.usable, *domains, *[each[first.node] for each in counted_on]
 
     firsts = {situation(it.pod): it.pod.name for it in batch.replicas if it.pod.name in evicted}
     for first in firsts.values():
@@ -66,7 +66,7 @@ def fits_between_evictions(batch: Batch, left: NodeSet, snapshot: Snapshot) -> b
             for each in evicted.values():
                 if each.name != first:
                     trial.place(replace(each, terminating=False))
-            if trial.fit(pod, left).nodes:
+            if trial.filter(TopologySpread).narrow(pod, left) and trial.fit(pod, left).nodes:
                 return True
     return False
 

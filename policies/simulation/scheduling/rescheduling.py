@@ -4,28 +4,27 @@ Each step takes only the batches that the one before left in doubt:
 
 1. `in_doubt` proves from the cluster as it is that most batches fit, and changes nothing.
 2. `reschedule` places each other batch by itself, and asks whether other pods could change its count.
-3. If they could for any batch, it places the whole queue together, to give those a figure.
+3. If they could for any batch, `place_together` plays the whole queue, to give those a figure.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import count
+from collections.abc import Iterator
 
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Pod
 from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.scheduler.filters.resources import Resources
+from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import preemption, stuck
 from podspread.policies.simulation.scheduling import own_rules, placing
 from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, may_land_on_lost_nodes
 from podspread.policies.simulation.scheduling.competitors import ANY_PRIORITY, Competitors
 from podspread.policies.simulation.scheduling.headroom import Headroom
+from podspread.policies.simulation.scheduling.own_domain import OwnDomains
 from podspread.policies.simulation.scheduling.placing import Placement
+from podspread.policies.simulation.scheduling.playing import Playing, Progress
+from podspread.policies.workloads.workload import Workload
 
-Progress = Callable[[float], None]  # The share that is done.
 _Shares = list[tuple[NodeSet, int]]  # So many pods need a place among these nodes.
 
 
@@ -34,6 +33,7 @@ class Scheduler:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._nodes, self._headroom = snapshot, snapshot.nodes, Headroom(snapshot)
+        self._own_domains = OwnDomains(snapshot)
         self._lowest_priority = min((pod.spec.priority for pod in snapshot.pods), default=0)
 
     def in_doubt(self, queue: list[Batch], lost: NodeSet) -> list[Batch]:
@@ -41,12 +41,14 @@ class Scheduler:
         # A pod can take at most one node from another, unless its anti-affinity has a wider key.
         enough = len(lost) + sum(len(each.replicas) for each in queue)
         repelled = {it for each in queue for it, key in each.queued.related.repels if key != names.HOSTNAME}
+        queued = Counter([each.variant.workload for batch in queue for each in batch.replicas])
         doubtful, everyone = [], None
         for batch in queue:
-            fits = None if batch.queued.workload in repelled else batch.queued.fits
+            fits = None if batch.queued.workload in repelled else self._known_to_fit(batch, lost, queued)
             if fits and len(fits) < enough:
                 everyone = everyone or self._competitors({each: len(each.replicas) for each in queue})
-                fits = fits if self._has_ample_room(batch, fits - lost, everyone) else None
+                left = fits - lost
+                fits = fits if left and everyone.leave_room(batch, left, len(batch.replicas)) else None
             if fits:
                 batch.placed = len(batch.replicas)
             else:
@@ -55,12 +57,15 @@ class Scheduler:
 
     def reschedule(
         self, queue: list[Batch], doubtful: list[Batch], lost: NodeSet, progress: Progress
-    ) -> None:
-        """Fills in the doubtful batches. The snapshot must show the loss."""
+    ) -> bool:
+        """Fills in the doubtful batches, and says whether `place_together` must follow.
+
+        The snapshot must show the loss, and the evictions that these batches' rules can see.
+        """
         everyone = self._competitors({each: len(each.replicas) for each in queue})
         shares: dict[Batch, _Shares] = {}
         for number, batch in enumerate(doubtful):
-            progress(number / len(doubtful) / 2)
+            progress(number / len(doubtful))
             with batch.predicting():
                 shares[batch] = self._try_alone(batch, everyone, lost)
         rest = self._competitors({it: len(it.replicas) if it.contended else it.placed for it in queue})
@@ -68,18 +73,18 @@ class Scheduler:
             with batch.predicting():
                 self._check_room(batch, shares[batch], rest, lost)
         _mark_bystanders_of_preemption(queue)
-        if self._snapshot.has_plugins or any(each.competes for each in doubtful):
-            self._place_together(queue, lost, lambda share: progress((1 + share) / 2))
+        return self._snapshot.has_plugins or any(each.competes for each in doubtful)
+
+    def _known_to_fit(self, batch: Batch, lost: NodeSet, queued: Counter[Workload]) -> NodeSet | None:
+        """`queued` says how many pods each workload has in the queue."""
+        if batch.queued.fits_but_for_spread and len(lost) == len(batch.replicas) == 1:
+            counted = {workload for workload, _ in batch.queued.related.counts}
+            if sum(queued[each] for each in counted) == 1:
+                return self._own_domains.nodes_for(batch.queued, batch.replicas[0].pod)
+        return batch.queued.fits
 
     def _competitors(self, counts: dict[Batch, int]) -> Competitors:
         return Competitors(counts, self._headroom, self._snapshot)
-
-    def _has_ample_room(self, batch: Batch, nodes: NodeSet, competitors: Competitors) -> bool:
-        among = self._with_room_for(batch)
-        return bool(nodes) and competitors.leave_room(batch, nodes, len(batch.replicas), among=among)
-
-    def _with_room_for(self, batch: Batch) -> NodeSet:
-        return self._snapshot.filter(Resources).narrow(batch.queued.pod, batch.queued.usable)
 
     def _try_alone(self, batch: Batch, everyone: Competitors, lost: NodeSet) -> _Shares:
         """Returns which nodes its pods need. Raises CannotPredict."""
@@ -119,13 +124,14 @@ class Scheduler:
             batch.stuck = stuck.why_pending(batch.queued.pod, batch.left_over, left, lost, self._snapshot)
 
     def _check_room(self, batch: Batch, shares: _Shares, competitors: Competitors, lost: NodeSet) -> None:
-        pod, among = batch.queued.pod, self._with_room_for(batch)
+        closed = competitors.may_close_domains(batch)
+        pod = batch.queued.pod
 
         def is_sure(priority: int) -> bool:
-            test = partial(competitors.leave_room, batch, priority=priority, seen_to_fit=True)
-            return all(test(*share, among=among | share[0]) or test(*share) for share in shares)
+            return all(
+                competitors.leave_room(batch, *it, priority=priority, seen_to_fit=True) for it in shares
+            )
 
-        closed = competitors.may_close_domains(batch)
         if not closed and is_sure(ANY_PRIORITY):
             return
         if self._outranks_some(batch.queued):
@@ -136,7 +142,8 @@ class Scheduler:
     def _outranks_some(self, queued: QueuedPod) -> bool:
         return queued.pod.spec.preempts and queued.pod.spec.priority > self._lowest_priority
 
-    def _place_together(self, queue: list[Batch], lost: NodeSet, progress: Progress) -> None:
+    def place_together(self, queue: list[Batch], lost: NodeSet, progress: Progress) -> None:
+        """The snapshot must show the evictions that any batch's rules can see."""
         snapshot, left = self._snapshot, self._nodes - lost
         pods = placing.in_queue_order(
             (it, pod) for it in queue if not it.is_unpredictable for pod in it.pods()
@@ -144,11 +151,11 @@ class Scheduler:
         if snapshot.has_plugins:
             # What a plugin's pods compete for is unknown, so try the opposite order too.
             with snapshot.fork():
-                backwards = _play(pods[::-1], left, snapshot, lambda share: None)
+                backwards = Playing(queue, left, snapshot).run(pods[::-1], lambda share: None)
             for batch in queue:
                 batch.contended |= backwards[batch] != batch.placed
         with snapshot.fork():
-            placed = _play(pods, left, snapshot, progress)
+            placed = Playing(queue, left, snapshot).run(pods, progress)
             for batch in queue:
                 batch.contended |= placed[batch] != batch.placed
                 if batch.contended and not batch.is_unpredictable:
@@ -160,9 +167,11 @@ def _place_alone(batch: Batch, nodes: NodeSet, snapshot: Snapshot) -> list[Place
     """As many of its pods as fit. They are in the snapshot if some are left over. Raises CannotPredict."""
     if batch.queued.fits and len(choices := batch.queued.fits & nodes) >= len(batch.replicas):
         return [Placement(next(iter(choices)), choices)] * len(batch.replicas)  # One on each node would do.
-    placements = []
+    placements: list[Placement] = []
+    known = batch.queued.fits_but_for_spread  # Good for the first pod only.
     for pod in batch.pods():
-        if not (placement := placing.choose(pod, snapshot.fit(pod, nodes).nodes, snapshot)):
+        spread = known and not placements and snapshot.filter(TopologySpread).narrow(pod, known & nodes)
+        if not (placement := placing.choose(pod, spread or snapshot.fit(pod, nodes).nodes, snapshot)):
             break
         placements.append(placement)
         if len(placements) < len(batch.replicas):
@@ -179,27 +188,6 @@ def _shares_by_domain(placements: list[Placement], key: str | None) -> Iterator[
     for domain, pods in Counter(domains).items():
         choices = placements[domains.index(domain)].choices
         yield choices - choices.labelled(key) if domain is None else choices.labelled(key, [domain]), pods
-
-
-def _play(
-    pods: list[tuple[Batch, Pod]], nodes: NodeSet, snapshot: Snapshot, progress: Progress
-) -> Counter[Batch]:
-    """Places the pods, and says how many of each batch got a node."""
-    placed: Counter[Batch] = Counter()
-    preemptor, numbers = preemption.Preemptor(snapshot), count(1)
-
-    def attempt(batch: Batch, pod: Pod) -> bool:
-        with batch.predicting():
-            if placing.place(pod, snapshot.fit(pod, nodes).nodes, snapshot) or (
-                batch.preempts_on and preemptor.place(pod, batch.preempts_on)
-            ):
-                placed[batch] += 1
-                progress(next(numbers) / len(pods))
-                return True
-        return False
-
-    placing.run_queue(pods, attempt, retry_all=snapshot.has_plugins or any(it.preempts_on for it, _ in pods))
-    return placed
 
 
 def _mark_bystanders_of_preemption(queue: list[Batch]) -> None:
