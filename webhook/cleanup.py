@@ -13,7 +13,9 @@ from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import Ledger, Phase
 from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
 from podspread.webhook.cluster.api import MANAGED_BY, Api, ApiError, ClusterError, read_as
+from podspread.webhook.cluster.errors import suppress_status
 from podspread.webhook.cluster.kinds import CONFIG_MAP, LEASE, SECRET, WEBHOOK_CONFIGURATION
+from podspread.webhook.cluster.objects import Object, PodDetails
 from podspread.webhook.cluster.pods.eviction import evict
 from podspread.webhook.cluster.pods.patching import UNFINISHED, get_pod
 from podspread.webhook.cluster.pods.surged_pods import undo
@@ -30,45 +32,14 @@ class StillInstalledError(ClusterError):
     """Cleaning up now would break a release that is in use."""
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class ReportLine(msgspec.Struct, frozen=True):
     """What became of one object."""
 
     message: str
     failed: bool = False
 
 
-class _Owner(msgspec.Struct, frozen=True):
-    controller: bool = False
-
-
-class _Metadata(msgspec.Struct, frozen=True, rename="camel"):
-    name: str
-    namespace: str
-    uid: str
-    resource_version: str
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-    owner_references: tuple[_Owner, ...] = ()
-    deletion_timestamp: str | None = None
-
-
-class _Object(msgspec.Struct, frozen=True):
-    metadata: _Metadata
-
-
-class _Gate(msgspec.Struct, frozen=True):
-    name: str
-
-
-class _Spec(msgspec.Struct, frozen=True, rename="camel"):
-    scheduling_gates: tuple[_Gate, ...] = ()
-    node_name: str = ""
-
-
-class _Pod(msgspec.Struct, frozen=True):
-    metadata: _Metadata
-    spec: _Spec
-
+class _Pod(PodDetails):
     def __str__(self) -> str:
         return f"Pod {self.metadata.namespace}/{self.metadata.name}"
 
@@ -98,13 +69,10 @@ class _Pod(msgspec.Struct, frozen=True):
 
 def find_installation(api: Api) -> Installation:
     """The release whose reconciler has written a Lease, which outlives it. Failing that, the usual one."""
-    try:
-        leases = [read_as(_Object, it).metadata for it in api.list(LEASE, labels=f"{MANAGED_BY}=podspread")]
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        leases = []
-    found = [Installation(lease.namespace, lease.name) for lease in leases]
+    found = []
+    with suppress_status(403):
+        leases = (read_as(Object, it).metadata for it in api.list(LEASE, labels=f"{MANAGED_BY}=podspread"))
+        found = [Installation(lease.namespace, lease.name) for lease in leases]
     if len(found) > 1:
         choices = ", ".join(f"{each.namespace}/{each.name}" for each in found[:10])
         raise ClusterError(f"several releases have left objects ({choices}); give --namespace and --name")
@@ -126,11 +94,11 @@ def wait_until_uninstalled(api: Api, installation: Installation, *, seconds: flo
 def self_managed_secrets(api: Api, installation: Installation) -> list[str]:
     """The Secret of the usual name, if podspread made it. A user's own may have that name too."""
     found = api.get(SECRET, installation.cert_secret, namespace=installation.namespace)
-    ours = found and read_as(_Object, found).metadata.labels.get(MANAGED_BY) == "podspread"
+    ours = found and read_as(Object, found).metadata.labels.get(MANAGED_BY) == "podspread"
     return [installation.cert_secret] if ours else []
 
 
-def delete_objects(api: Api, installation: Installation, *, secrets: Sequence[str]) -> Iterator[Outcome]:
+def delete_objects(api: Api, installation: Installation, *, secrets: Sequence[str]) -> Iterator[ReportLine]:
     objects = [
         (WEBHOOK_CONFIGURATION, installation.webhook_configuration),
         (CONFIG_MAP, installation.state),
@@ -142,7 +110,7 @@ def delete_objects(api: Api, installation: Installation, *, secrets: Sequence[st
         yield from _attempt(f"{kind.name} {name}", partial(_delete, api, kind, name, installation.namespace))
 
 
-def release_pods(api: Api) -> Iterator[Outcome]:
+def release_pods(api: Api) -> Iterator[ReportLine]:
     """Gated pods go first, as they are waiting. Surges go last, as undoing one sets a deletion cost."""
     marked, surged = [], []
     for json in api.list(POD):
@@ -155,7 +123,7 @@ def release_pods(api: Api) -> Iterator[Outcome]:
     yield from _undo_surges(api, surged)
 
 
-def end_surges(api: Api, installation: Installation) -> Iterator[Outcome]:
+def end_surges(api: Api, installation: Installation) -> Iterator[ReportLine]:
     """While the release runs: ends its surges, and keeps it from starting more until an upgrade is over."""
     store = LedgerStore(api, installation)
     store.load()
@@ -174,20 +142,21 @@ def _with_surges_ended(ledger: Ledger, *, now: float) -> Ledger:
     return ledger.without_surges(until=now + _UPGRADE_TAKES)
 
 
-def _undo_surges(api: Api, pods: list[_Pod]) -> Iterator[Outcome]:
+def _undo_surges(api: Api, pods: list[_Pod]) -> Iterator[ReportLine]:
     """Old pods go first, since a ReplicaSet that gets one back deletes its pinned replacement by itself."""
     for pod in sorted(pods, key=lambda pod: names.LEAVING not in pod.metadata.annotations):
-        yield from _attempt(str(pod), partial(_undo_latest, api, pod.metadata))
+        yield from _attempt(str(pod), partial(_undo_latest, api, pod))
 
 
-def _undo_latest(api: Api, pod: _Metadata, attempts: int = _ATTEMPTS) -> str | None:
-    fresh = get_pod(api, pod.namespace, pod.name, uid=pod.uid)
-    try:
+def _undo_latest(api: Api, pod: _Pod) -> str | None:
+    def attempt() -> str | None:
+        fresh = get_pod(api, pod.metadata.namespace, pod.metadata.name, uid=pod.metadata.uid)
         return undo(api, fresh) if fresh else None
-    except ApiError as error:
-        if error.status not in (404, 409) or attempts == 1:
-            raise
-    return _undo_latest(api, pod, attempts - 1)
+
+    for _ in range(_ATTEMPTS - 1):
+        with suppress_status(404, 409):
+            return attempt()
+    return attempt()
 
 
 def _refuse_if_anothers(configuration: dict[str, Any], installation: Installation) -> None:
@@ -222,16 +191,16 @@ def _replicas(api: Api, installation: Installation) -> list[_Pod]:
     return [read_as(_Pod, pod) for pod in found]
 
 
-def _attempt(subject: str, action: Callable[[], str | None]) -> Iterator[Outcome]:
+def _attempt(subject: str, action: Callable[[], str | None]) -> Iterator[ReportLine]:
     """One refusal must not keep the other objects from being cleaned."""
     try:
         if done := action():
-            yield Outcome(f"{subject}: {done}")
+            yield ReportLine(f"{subject}: {done}")
     except ApiError as error:
         if error.status == 401:
             raise
         if error.status != 404:
-            yield Outcome(f"{subject}: {error}", failed=True)
+            yield ReportLine(f"{subject}: {error}", failed=True)
 
 
 def _delete(api: Api, kind: Kind, name: str, namespace: str) -> str | None:
@@ -240,11 +209,8 @@ def _delete(api: Api, kind: Kind, name: str, namespace: str) -> str | None:
 
 def _release_latest(api: Api, pod: _Pod) -> str | None:
     for _ in range(_ATTEMPTS - 1):
-        try:
+        with suppress_status(409):
             return _release(api, pod)
-        except ApiError as error:
-            if error.status != 409:
-                raise
         found = api.get(POD, pod.metadata.name, namespace=pod.metadata.namespace)
         if not found or not (pod := read_as(_Pod, found)).marked:
             return None

@@ -3,7 +3,6 @@
 import threading
 import time
 
-import msgspec
 from msgspec.structs import replace
 
 from podspread.policies import kinds
@@ -18,6 +17,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.admission.steering import OpenMoves
 from podspread.webhook.cluster.api import Api, Json, read_as
 from podspread.webhook.cluster.kinds import CONFIG_MAP
+from podspread.webhook.cluster.objects import ConfigMap
 from podspread.webhook.cluster.release.lease import LeaseObserver
 from podspread.webhook.cluster.watch import Watch, watch_one
 from podspread.webhook.installation import STATE_KEY, Installation
@@ -142,10 +142,6 @@ class _StatefulSets:
         self._by_name.pop((owner.ref.namespace, owner.ref.name), None)
 
 
-class _State(msgspec.Struct):
-    data: dict[str, str] = {}
-
-
 def _node(raw: Json) -> Node:
     node = decode(kinds.NODE, raw)
     assert isinstance(node, Node)
@@ -159,7 +155,7 @@ def _owner(raw: Json) -> Owner:
 
 
 def _ledger(raw: Json) -> Ledger | None:
-    text = read_as(_State, raw).data.get(STATE_KEY)
+    text = read_as(ConfigMap, raw).data.get(STATE_KEY)
     try:
         return Ledger.loads(text) if text else None
     except InputError as error:

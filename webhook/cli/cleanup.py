@@ -6,7 +6,7 @@ from itertools import chain
 import click
 
 from podspread.webhook.cleanup import (
-    Outcome,
+    ReportLine,
     delete_objects,
     end_surges,
     find_installation,
@@ -89,11 +89,11 @@ def _was_given(option: str) -> bool:
     return click.get_current_context().get_parameter_source(option) is not click.ParameterSource.DEFAULT
 
 
-def _report(outcomes: Iterable[Outcome]) -> None:
+def _report(lines: Iterable[ReportLine]) -> None:
     failures = 0
-    for outcome in outcomes:
-        click.echo(printable(outcome.message), err=outcome.failed)
-        failures += outcome.failed
+    for line in lines:
+        click.echo(printable(line.message), err=line.failed)
+        failures += line.failed
     if failures:
         raise click.ClickException(f"{failures} could not be cleaned; remove the cause and run this again")
     click.echo("Nothing is left to take back.")

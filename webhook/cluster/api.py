@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -11,13 +11,12 @@ import msgspec
 from podspread.policies.backoff import Backoff
 from podspread.policies.kinds import Kind
 from podspread.webhook.cluster.connection.transport import Reply, Request, Stream, Transport
-from podspread.webhook.cluster.errors import ApiError, ClusterError
+from podspread.webhook.cluster.errors import ApiError, ClusterError, suppress_status
+from podspread.webhook.cluster.objects import Identity, Json, read_as
 
-__all__ = ["Api", "ApiError", "Body", "ClusterError", "Json", "Page", "Reply", "connect", "read_as"]
+__all__ = ["Api", "ApiError", "ClusterError", "Json", "Reply", "connect", "read_as"]
 
-Json = bytes | msgspec.Raw
-Body = Mapping[str, Any] | msgspec.Struct | bytes
-T = TypeVar("T")
+Body = Mapping[str, Any]
 
 PAGE_SIZE = 500
 MANAGED_BY = "app.kubernetes.io/managed-by"  # How `cleanup` knows what `ensure` made.
@@ -42,17 +41,8 @@ class Page(msgspec.Struct):
         return map(bytes, items)
 
 
-class _Name(msgspec.Struct):
-    name: str
-    namespace: str = ""
-
-
-class _Named(msgspec.Struct):
-    metadata: _Name
-
-
 class _Resources(msgspec.Struct):
-    resources: Sequence[_Name]
+    resources: Sequence[Identity]
 
 
 def connect(*, kubeconfig: str | None = None, context: str | None = None) -> "Api":
@@ -125,7 +115,7 @@ class Api:
         return self._transport.stream(request, timeout=seconds + (self._timeout or _TIMEOUT))
 
     def create(self, kind: Kind, body: Body, *, namespace: str = "") -> bytes:
-        return self._send(Request("POST", _path(kind, namespace), _MANAGER, _encode(body))).body
+        return self._send(Request("POST", _path(kind, namespace), _MANAGER, _encode(kind, body))).body
 
     def post(
         self,
@@ -139,22 +129,21 @@ class Api:
     ) -> Reply:
         """Create a subresource, such as a pod's eviction. The reply has the warnings of admission."""
         query = {"dryRun": "All" if dry_run else ""}
-        return self._send(Request("POST", _path(kind, namespace, name, subresource), query, _encode(body)))
+        path = _path(kind, namespace, name, subresource)
+        return self._send(Request("POST", path, query, msgspec.json.encode(body)))
 
     def ensure(self, kind: Kind, name: str, *, namespace: str = "") -> bytes:
         """Get an object, or create it empty. Uses apply, as RBAC cannot restrict a POST to one name."""
         if found := self.get(kind, name, namespace=namespace):
             return found
-        metadata = {"name": name, "labels": {MANAGED_BY: "podspread"}}
-        empty = _encode({"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata})
+        empty = _encode(kind, {"metadata": {"name": name, "labels": {MANAGED_BY: "podspread"}}})
         path = _path(kind, namespace, name)
         return self._send(Request("PATCH", path, _MANAGER, empty, "application/apply-patch+yaml")).body
 
     def update(self, kind: Kind, body: Body) -> bytes:
         """Replace an object. ApiError 409 if it has changed since the resourceVersion in `body`."""
-        encoded = _encode(body)
-        named = read_as(_Named, encoded).metadata
-        return self._send(Request("PUT", _path(kind, named.namespace, named.name), _MANAGER, encoded)).body
+        path = _path(kind, body["metadata"].get("namespace", ""), body["metadata"]["name"])
+        return self._send(Request("PUT", path, _MANAGER, _encode(kind, body))).body
 
     def patch(
         self,
@@ -174,7 +163,7 @@ class Api:
 
     def delete(self, kind: Kind, name: str, *, namespace: str = "", uid: str | None = None) -> bool:
         """Whether there was such an object. ApiError 409 if it has another uid."""
-        options = _encode({"preconditions": {"uid": uid}}) if uid else None
+        options = msgspec.json.encode({"preconditions": {"uid": uid}}) if uid else None
         return self._unless_missing(Request("DELETE", _path(kind, namespace, name), body=options)) is not None
 
     def _page(self, request: Request) -> Page | None:
@@ -194,23 +183,12 @@ class Api:
         return self._unless_missing(request, timeout=timeout)
 
     def _unless_missing(self, request: Request, *, timeout: float = _TIMEOUT) -> bytes | None:
-        try:
+        with suppress_status(404):
             return self._send(request, timeout=timeout).body
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return None
 
     def _send(self, request: Request, *, timeout: float = _TIMEOUT) -> Reply:
         return self._transport.send(request, timeout=self._timeout or timeout)
-
-
-def read_as(shape: type[T], answer: Json) -> T:
-    """Decode a response. Raises ClusterError if it is malformed, as it may be from a proxy."""
-    try:
-        return msgspec.json.decode(answer, type=shape)
-    except ValueError as error:
-        raise ClusterError(f"the answer is not what a Kubernetes API server gives: {error}") from error
 
 
 def _group_path(kind: Kind) -> str:
@@ -223,5 +201,5 @@ def _path(kind: Kind, namespace: str, *rest: str) -> str:
     return "/".join((_group_path(kind), *parts))
 
 
-def _encode(body: Body) -> bytes:
-    return body if isinstance(body, bytes) else msgspec.json.encode(body)
+def _encode(kind: Kind, body: Body) -> bytes:
+    return msgspec.json.encode({"apiVersion": kind.api_version, "kind": kind.name, **body})

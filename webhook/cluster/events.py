@@ -42,8 +42,6 @@ class EventWriter:
     def write(self, subject: Subject, reason: str, message: str, *, warning: bool = False) -> None:
         now = datetime.fromtimestamp(self._runtime.now(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         event: dict[str, object] = {
-            "apiVersion": _EVENT.api_version,
-            "kind": _EVENT.name,
             "metadata": {"name": f"{subject.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
             "involvedObject": {
                 "apiVersion": subject.kind.api_version,

@@ -15,6 +15,7 @@ from podspread.policies.kinds import Kind
 from podspread.webhook.cluster.api import Api, ApiError, ClusterError, Json, read_as
 from podspread.webhook.cluster.connection.transport import Request, Stream, refusal
 from podspread.webhook.cluster.errors import StreamCut
+from podspread.webhook.cluster.objects import identity_of
 from podspread.webhook.logs import log
 
 T = TypeVar("T")
@@ -27,16 +28,6 @@ _CATCH_UP_SECONDS = 2
 class _Event(msgspec.Struct):
     type: str
     object: msgspec.Raw
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    name: str = ""
-    namespace: str = ""
-    resource_version: str = ""
-
-
-class _Object(msgspec.Struct):
-    metadata: _Metadata
 
 
 class Watch(Generic[T]):
@@ -135,11 +126,10 @@ class Watch(Generic[T]):
         return version
 
     def _wait_until_served(self) -> None:
-        self._mark_current_for(_DISCOVERY_INTERVAL + self._period)
-        while not self._stopping.wait(_DISCOVERY_INTERVAL) and not any(
-            map(self._api.serves, self._kind.versions())
-        ):
+        while True:
             self._mark_current_for(_DISCOVERY_INTERVAL + self._period)
+            if self._stopping.wait(_DISCOVERY_INTERVAL) or any(map(self._api.serves, self._kind.versions())):
+                return
 
     def _follow(self, kind: Kind, *, catching_up: bool) -> None:
         """Nothing marks the end of the missed events, so a short watch delivers them while we are stale."""
@@ -163,14 +153,14 @@ class Watch(Generic[T]):
         if handle := self._handlers.get(event.type):
             for decoded in self._decoded([event.object]):
                 handle(decoded)
-        return read_as(_Object, event.object).metadata.resource_version
+        return identity_of(event.object).resource_version
 
     def _decoded(self, objects: Iterable[Json]) -> Iterator[T]:
         for raw in objects:
             try:
                 yield self._decode(raw)
             except Exception as error:  # One malformed object must not stop the watch.
-                which = read_as(_Object, raw).metadata
+                which = identity_of(raw)
                 where = {"kind": self._kind.name, "namespace": which.namespace, "name": which.name}
                 log("object skipped", level="warning", error=str(error), **where)
 

@@ -33,17 +33,15 @@ class Evictor:
     def dry_run(self, namespace: str, name: str, *, budget_will_open: bool = False) -> Block | None:
         """Shows whether the eviction would be granted, and whether the API server reaches our webhook."""
         try:
-            reached = eviction.dry_run_eviction(self._api, namespace, name)
+            warnings = eviction.dry_run_warnings(self._api, namespace, name)
         except ApiError as error:
             # Admission runs before the budget is asked.
             if not (budget_will_open and error.status == 429 and eviction.answer_to(error) is Answer.BUDGET):
                 return _refusal(error, name)
-            reached = names.PROBE_ANSWER in error.warnings
-        return (
-            None
-            if reached
-            else unreachable(f"the API server does not reach the webhook for namespace {namespace}")
-        )
+            warnings = error.warnings
+        if names.PROBE_ANSWER not in warnings:
+            return unreachable(f"the API server does not reach the webhook for namespace {namespace}")
+        return None
 
     def evict(self, cleared: Clearance) -> Block | None:
         """Raises ClusterError if the pod may or may not have been evicted."""

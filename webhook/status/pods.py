@@ -1,24 +1,11 @@
 """Whether the installation's own pods run."""
 
-import msgspec
-
 from podspread.policies.kinds import POD
 from podspread.webhook.cluster.api import Api, read_as
+from podspread.webhook.cluster.objects import PodDetails
 from podspread.webhook.cluster.pods.patching import UNFINISHED, FreshPod
 from podspread.webhook.installation import COMPONENT_LABEL, Installation
 from podspread.webhook.status.health import Health
-
-
-class _Container(msgspec.Struct):
-    args: tuple[str, ...] = ()
-
-
-class _Spec(msgspec.Struct):
-    containers: tuple[_Container, ...]
-
-
-class _Pod(msgspec.Struct):
-    spec: _Spec
 
 
 def check_pods(api: Api, installation: Installation, component: str, health: Health) -> list[FreshPod]:
@@ -37,7 +24,7 @@ def check_pods(api: Api, installation: Installation, component: str, health: Hea
 
 
 def are_dry_runs(pods: list[FreshPod]) -> bool:
-    containers = (read_as(_Pod, each.json).spec.containers for each in pods)
+    containers = (read_as(PodDetails, each.json).spec.containers for each in pods)
     return bool(pods) and all(any("--dry-run" in it.args for it in each) for each in containers)
 
 

@@ -12,7 +12,7 @@ from podspread.policies.kinds import NODE, POD
 from podspread.policies.scheduler.filters.devices.api import TAINT_RULE
 from podspread.webhook.cluster import api as api_module
 from podspread.webhook.cluster.api import ApiError
-from podspread.webhook.cluster.connection import throttle as throttle_module
+from podspread.webhook.cluster.connection import transport as transport_module
 from podspread.webhook.cluster.list_all import listings
 from podspread.webhook.cluster.release import lease as lease_module
 from podspread.webhook.cluster.release.lease import LeaseHolder
@@ -36,7 +36,7 @@ def event(kind, obj):
 def sleeps(monkeypatch, cluster):
     """A virtual clock: the time is the sum of these."""
     slept = cluster.sleeps = []
-    for module in (api_module, lease_module, throttle_module):
+    for module in (api_module, lease_module, transport_module):
         monkeypatch.setattr(module, "time", SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept)))
     return slept
 

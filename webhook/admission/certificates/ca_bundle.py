@@ -8,6 +8,7 @@ import msgspec
 from podspread.certs.key_pair import Certificates, read_certificates, to_pem
 from podspread.webhook.cluster.api import Api, Json, read_as
 from podspread.webhook.cluster.kinds import WEBHOOK_CONFIGURATION
+from podspread.webhook.cluster.objects import Identity
 from podspread.webhook.cluster.watch import Watch, watch_one
 from podspread.webhook.logs import log
 
@@ -20,12 +21,8 @@ class _Entry(msgspec.Struct, rename="camel"):
     client_config: _ClientConfig
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    resource_version: str
-
-
 class _Configuration(msgspec.Struct):
-    metadata: _Metadata
+    metadata: Identity
     webhooks: list[_Entry] = []
 
 

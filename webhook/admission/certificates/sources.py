@@ -86,8 +86,8 @@ class SharedSecret:
         return found
 
     def _write(self, secret: _Secret, ring: Keyring, cause: str) -> Keyring:
-        header = {"apiVersion": SECRET.api_version, "kind": SECRET.name, "metadata": secret.metadata}
-        self._api.update(SECRET, {**header, "type": secret.type, "data": keyring.dumps(ring)})
+        body = {"metadata": secret.metadata, "type": secret.type, "data": keyring.dumps(ring)}
+        self._api.update(SECRET, body)
         log("secret written", secret=self._name, cause=cause, expires=ring.serving.expires)
         return ring
 

@@ -1,16 +1,17 @@
 """HTTP to the API server: a timeout on every call, and every failure a ClusterError."""
 
 import re
+import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 import msgspec
 import urllib3
 
-from podspread.webhook.cluster.connection.throttle import Throttle
 from podspread.webhook.cluster.errors import ApiError, ClusterError, StreamCut
 
 if TYPE_CHECKING:
@@ -91,7 +92,8 @@ class Transport:
 
     def __init__(self, credentials: "Credentials") -> None:
         self._credentials = credentials
-        self._throttle = Throttle()
+        self._lock = threading.Lock()
+        self._refused: dict[str, tuple[float, ApiError]] = {}  # Each with when it may be sent again.
 
     def send(self, request: Request, *, timeout: float) -> Reply:
         response = self._open(request, timeout)
@@ -102,17 +104,25 @@ class Transport:
         return Stream(self._open(request, timeout), route=self._credentials.route)
 
     def _open(self, request: Request, timeout: float) -> urllib3.BaseHTTPResponse:
-        self._throttle.check(str(request))
+        if (refused := self._refused.get(str(request))) and (wait := refused[0] - time.monotonic()) > 0:
+            raise replace(refused[1], retry_after=wait)
         response = self._attempt(request, timeout)
         if response.status == 401:  # Nothing was done, so even a write is safe to repeat.
             self._read(response)
             self._credentials.reload()
             response = self._attempt(request, timeout)
         if response.status >= 300:
-            make_error = partial(refusal, request, self._read(response), response)
-            self._throttle.remember(str(request), make_error)
-            raise make_error()
+            error = refusal(request, self._read(response), response)
+            if error.retry_after:
+                self._remember(replace(error))  # A copy, as raising gives an exception a traceback.
+            raise error
         return response
+
+    def _remember(self, error: ApiError) -> None:
+        now = time.monotonic()
+        with self._lock:
+            self._refused = {key: entry for key, entry in self._refused.items() if entry[0] > now}
+            self._refused[error.request] = now + error.retry_after, error
 
     def _attempt(self, request: Request, timeout: float) -> urllib3.BaseHTTPResponse:
         credentials = self._credentials

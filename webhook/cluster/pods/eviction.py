@@ -24,13 +24,8 @@ def evict(api: Api, namespace: str, name: str, *, uid: str, resource_version: st
     _post(api, {"namespace": namespace, "name": name}, options)
 
 
-def dry_run_eviction(api: Api, namespace: str, name: str) -> bool:
-    """Raises ApiError as an eviction would. Returns whether the API server reached our webhook on the way."""
-    return names.PROBE_ANSWER in dry_run_warnings(api, namespace, name)
-
-
 def dry_run_warnings(api: Api, namespace: str, name: str) -> tuple[str, ...]:
-    """What admission says to a dry-run eviction that is labelled as our probe."""
+    """What admission says to a dry-run eviction labelled as our probe. Raises as an eviction would."""
     metadata = {"namespace": namespace, "name": name, "labels": {names.PROBE: "true"}}
     return _post(api, metadata, {"dryRun": ["All"]}).warnings
 

@@ -2,9 +2,11 @@
 
 import msgspec
 
+from podspread.policies.model.decoding.decode_pod import seconds
 from podspread.webhook.cluster.api import Api, read_as
-from podspread.webhook.cluster.errors import ApiError, ClusterError
+from podspread.webhook.cluster.errors import ClusterError, suppress_status
 from podspread.webhook.cluster.kinds import CONFIG_MAP
+from podspread.webhook.cluster.objects import ConfigMap
 from podspread.webhook.installation import COMPONENT_LABEL, INSTALLATION_LABEL, STATE_KEY, Installation
 
 _CONFIGS = f"{COMPONENT_LABEL}=config,{INSTALLATION_LABEL}"
@@ -24,24 +26,15 @@ class Hidden(ClusterError):
     """We may not look where an installation would be."""
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    namespace: str
-    creation_timestamp: str = ""
-    labels: dict[str, str] = {}
-
-
-class _ConfigMap(msgspec.Struct):
-    metadata: _Metadata
-    data: dict[str, str] = {}
-
-
 def find_installed(api: Api, *, which: str | None = None) -> Installed | None:
     """`which` is NAMESPACE or NAMESPACE/NAME, and is needed only if there are several."""
     namespace, _, name = (which or "").partition("/")
     # While an upgrade is under way there are two configurations, and the newer counts.
     configs = {
         Installation(each.metadata.namespace, each.metadata.labels[INSTALLATION_LABEL]): each
-        for each in sorted(_configs(api, namespace), key=lambda each: each.metadata.creation_timestamp)
+        for each in sorted(
+            _configs(api, namespace), key=lambda each: seconds(each.metadata.creation_timestamp)
+        )
         if name in ("", each.metadata.labels[INSTALLATION_LABEL])
     }
     if len(configs) > 1:
@@ -56,7 +49,7 @@ def find_installed(api: Api, *, which: str | None = None) -> Installed | None:
     return None
 
 
-def _configs(api: Api, namespace: str) -> list[_ConfigMap]:
+def _configs(api: Api, namespace: str) -> list[ConfigMap]:
     if (found := _listed(api, namespace)) is not None:
         return found
     if namespace:
@@ -66,18 +59,13 @@ def _configs(api: Api, namespace: str) -> list[_ConfigMap]:
     raise Hidden("this account may not list ConfigMaps, so it cannot see an installed configuration")
 
 
-def _listed(api: Api, namespace: str) -> list[_ConfigMap] | None:
-    try:
-        return [
-            read_as(_ConfigMap, each) for each in api.list(CONFIG_MAP, namespace=namespace, labels=_CONFIGS)
-        ]
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
+def _listed(api: Api, namespace: str) -> list[ConfigMap] | None:
+    with suppress_status(403):
+        return [read_as(ConfigMap, it) for it in api.list(CONFIG_MAP, namespace=namespace, labels=_CONFIGS)]
+    return None
 
 
 def stored_text(api: Api, namespace: str, name: str, key: str) -> str:
     """A ConfigMap's key, or "". It is read by a list, as that is the right which we are known to have."""
     found = api.list(CONFIG_MAP, namespace=namespace, fields=f"metadata.name={name}")
-    return next((read_as(_ConfigMap, each).data.get(key, "") for each in found), "")
+    return next((read_as(ConfigMap, each).data.get(key, "") for each in found), "")

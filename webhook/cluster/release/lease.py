@@ -32,6 +32,9 @@ class Timing(msgspec.Struct, frozen=True):
     timeout: float = 4
 
 
+TIMING = Timing()
+
+
 class LeaseSpec(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     holder_identity: str = ""
     lease_duration_seconds: int | None = None
@@ -54,15 +57,9 @@ class LeaseHolder:
     """Competes for the Lease on a thread of its own, and calls `changed` when it wins or loses."""
 
     def __init__(
-        self,
-        api: Api,
-        installation: Installation,
-        *,
-        changed: Callable[[], None],
-        timing: Timing | None = None,
+        self, api: Api, installation: Installation, *, changed: Callable[[], None], timing: Timing = TIMING
     ) -> None:
-        self._timing = timing or Timing()
-        self._api = api.within(self._timing.timeout)
+        self._api, self._timing = api.within(timing.timeout), timing
         self._installation, self._changed = installation, changed
         self.identity = f"{os.environ.get('HOSTNAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._held_until = -math.inf
@@ -131,13 +128,7 @@ class LeaseHolder:
             self._write(lease, msgspec.structs.replace(lease.spec, holder_identity=""))
 
     def _write(self, lease: _Lease, spec: LeaseSpec) -> None:
-        body = {
-            "apiVersion": LEASE.api_version,
-            "kind": LEASE.name,
-            "metadata": lease.metadata,
-            "spec": spec,
-        }
-        self._api.update(LEASE, body)
+        self._api.update(LEASE, {"metadata": lease.metadata, "spec": spec})
 
     def _notify_if_changed(self) -> None:
         if (held := self.held()) != self._was_held:

@@ -6,35 +6,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from podspread.policies.errors import InputError
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.webhook.cluster.api import Api, Json, read_as
-from podspread.webhook.cluster.errors import ApiError, ClusterError
+from podspread.webhook.cluster.errors import ClusterError, suppress_status
 from podspread.webhook.cluster.kinds import CONFIG_MAP
+from podspread.webhook.cluster.objects import ConfigMap, Metadata
 from podspread.webhook.cluster.watch import Watch, watch_one
 from podspread.webhook.installation import STATE_KEY, Installation
 
 _ATTEMPTS = 5
 
 
-class _ConfigMap(msgspec.Struct, frozen=True):
-    metadata: dict[str, Any] = {}
-    data: dict[str, str] = {}
-
-    @property
-    def version(self) -> str:
-        return str(self.metadata.get("resourceVersion", ""))
-
-
 class LedgerStore:
     """Safe to share between threads. A state that we cannot read is never written over."""
 
     def __init__(self, api: Api, installation: Installation) -> None:
-        self._api, self._installation = api, installation
+        self._api, self._namespace, self._name = api, installation.namespace, installation.state
         self._lock = threading.Lock()
-        self._stored = _ConfigMap()
+        self._stored: Json | None = None
         self._versions: deque[str] = deque(maxlen=100)  # Read or written by us, to ignore their watch events.
         self._heard = Ledger()  # From the watch, so it may be older or newer than `ledger`.
         self.ledger = Ledger()
@@ -46,16 +36,17 @@ class LedgerStore:
             self.heard(json)
             changed()
 
-        name, namespace = self._installation.state, self._installation.namespace
-        return watch_one(self._api, CONFIG_MAP, name, namespace=namespace, decode=bytes, seen=seen)
+        return watch_one(
+            self._api, CONFIG_MAP, self._name, namespace=self._namespace, decode=bytes, seen=seen
+        )
 
     def heard(self, json: Json | None) -> None:
         """Takes the ConfigMap from a watch event. None means that there is none."""
-        found = _decode(json) if json else None
+        found = read_as(ConfigMap, json) if json else None
         with suppress(InputError):
             self._heard = Ledger.loads(found.data.get(STATE_KEY, "") if found else "")
         with self._lock:
-            self.outdated |= found is None or found.version not in self._versions
+            self.outdated |= found is None or found.metadata.resource_version not in self._versions
 
     def move(self, identifier: str) -> MoveRecord | None:
         """Never waits, and knows another replica's move as soon as the watch does."""
@@ -79,41 +70,29 @@ class LedgerStore:
                     raise ClusterError("this replica no longer leads")
                 if self._write(new):
                     return self.ledger
-            raise ClusterError(f"ConfigMap {self._installation.state} keeps being changed by someone else")
+            raise ClusterError(f"ConfigMap {self._name} keeps being changed by someone else")
 
     def _read(self) -> None:
-        found = self._api.get(CONFIG_MAP, self._installation.state, namespace=self._installation.namespace)
-        self._take(_decode(found) if found else _ConfigMap())
+        self._take(self._api.get(CONFIG_MAP, self._name, namespace=self._namespace))
 
     def _write(self, ledger: Ledger) -> bool:
         self.outdated = True  # Until the answer says how it went.
-        name, namespace = self._installation.state, self._installation.namespace
-        if not self._stored.version:
-            self._take(_decode(self._api.ensure(CONFIG_MAP, name, namespace=namespace)))
+        if not self._stored:
+            self._take(self._api.ensure(CONFIG_MAP, self._name, namespace=self._namespace))
             return False
-        body = {
-            "apiVersion": CONFIG_MAP.api_version,
-            "kind": CONFIG_MAP.name,
-            "metadata": self._stored.metadata,
-            "data": self._stored.data | {STATE_KEY: ledger.dumps()},
-        }
-        try:
-            self._take(_decode(self._api.update(CONFIG_MAP, body)))
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
+        body = read_as(dict[str, Any], self._stored)
+        body.setdefault("data", {})[STATE_KEY] = ledger.dumps()
+        with suppress_status(404, 409):
+            self._take(self._api.update(CONFIG_MAP, body))
         return not self.outdated
 
-    def _take(self, stored: _ConfigMap) -> None:
+    def _take(self, stored: Json | None) -> None:
+        found = read_as(ConfigMap, stored) if stored else ConfigMap(Metadata())
         self._stored = stored
-        self._versions.append(stored.version)
+        self._versions.append(found.metadata.resource_version)
         try:
-            self.ledger, self.problem = Ledger.loads(stored.data.get(STATE_KEY, "")), ""
+            self.ledger, self.problem = Ledger.loads(found.data.get(STATE_KEY, "")), ""
         except InputError as error:
-            where = f"{self._installation.namespace}/{self._installation.state}"
+            where = f"{self._namespace}/{self._name}"
             self.ledger, self.problem = Ledger(), f"ConfigMap {where}: {error}. Delete it to start afresh"
         self.outdated = False
-
-
-def _decode(json: Json) -> _ConfigMap:
-    return read_as(_ConfigMap, json)

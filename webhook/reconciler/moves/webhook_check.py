@@ -6,11 +6,10 @@ from contextlib import closing
 from http import HTTPStatus
 from typing import NamedTuple
 
-import msgspec
-
 from podspread.policies.kinds import POD
 from podspread.policies.reasons import Block, unreachable
 from podspread.webhook.cluster.api import Api, read_as
+from podspread.webhook.cluster.objects import PodDetails
 from podspread.webhook.cluster.pods.patching import FreshPod
 from podspread.webhook.installation import Installation
 from podspread.webhook.runtime import Runtime
@@ -19,28 +18,6 @@ _TIMEOUT = 3.0
 _ASK_EVERY = 0.02
 
 AskWebhook = Callable[[str, int, str], bool]  # Whether the pod at an address and port knows a move's id.
-
-
-class _Port(msgspec.Struct, rename="camel"):
-    container_port: int
-    name: str = ""
-
-
-class _Container(msgspec.Struct):
-    ports: tuple[_Port, ...] = ()
-
-
-class _Spec(msgspec.Struct):
-    containers: tuple[_Container, ...]
-
-
-class _Status(msgspec.Struct):
-    address: str = msgspec.field(default="", name="podIP")
-
-
-class _Pod(msgspec.Struct):
-    spec: _Spec
-    status: _Status
 
 
 class _Replica(NamedTuple):
@@ -69,7 +46,7 @@ class WebhookCheck:
     def _ready_replicas(self) -> list[_Replica]:
         replicas, ours = [], self._installation
         for json in self._api.list(POD, namespace=ours.namespace, labels=ours.webhook_selector):
-            pod, whole = FreshPod.of(json).pod, read_as(_Pod, json)
+            pod, whole = FreshPod.of(json).pod, read_as(PodDetails, json)
             ports = (port for each in whole.spec.containers for port in each.ports if port.name == "metrics")
             if pod.ready_since is not None and (port := next(ports, None)):
                 replicas.append(
