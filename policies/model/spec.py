@@ -8,7 +8,9 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
-from podspread.policies.model.selectors import Labels, NodeTerm, Selector
+from podspread.policies.model.selectors import Labels, NodeTerm, Requirement, Selector
+
+MAX_WEIGHT = 100  # Of a preferred term of node affinity, pod affinity or anti-affinity.
 
 _CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -118,6 +120,9 @@ class AffinityTerm(msgspec.Struct, frozen=True, kw_only=True):
         return replace(self, selector=self.selector.narrowed(labels, same=same, other=other))
 
 
+Rule = Constraint | AffinityTerm
+
+
 class HostPort(msgspec.Struct, frozen=True):
     port: int
     protocol: str
@@ -165,6 +170,11 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     pod_group: str | None = None
     eviction_responders: tuple[str, ...] = ()
     preempts: bool = True  # Its preemptionPolicy is not Never.
+
+    def node_requirements(self) -> tuple[Requirement, ...]:
+        """All that the pod requires or prefers of a node's labels."""
+        terms = (*(self.node_terms or ()), *(each.preference for each in self.node_preferences))
+        return (*self.node_selector.requirements, *(it for term in terms for it in term.match_expressions))
 
     def resolved(self, labels: Labels) -> Self:
         """The spec with `matchLabelKeys` merged into its selectors, for a new pod with these labels."""

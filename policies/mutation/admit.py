@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Mode
 from podspread.policies.model import AffinityTerm, Constraint, Pod
-from podspread.policies.model.annotations import independent_terms
 from podspread.policies.model.annotations.applied import AddedRule, Applied, Steered, narrowed
 from podspread.policies.model.decoding.decode import Json, read, read_pod
 from podspread.policies.model.decoding.wire import PREFERRED, REQUIRED
-from podspread.policies.model.spec import Method, Strength
+from podspread.policies.model.spec import MAX_WEIGHT
 from podspread.policies.model.steering import Pin, Places, Steering, own_node_rule
 from podspread.policies.mutation.changes import Changes, Facts, changes_to
 from podspread.policies.mutation.json_patch import Patch
@@ -25,7 +24,6 @@ _AFFINITY = ("spec", "affinity")
 _CONSTRAINTS = ("spec", "topologySpreadConstraints")
 _GATES = ("spec", "schedulingGates")
 _ANNOTATIONS_LIMIT = 256 * 1024  # Bytes; the API server refuses a pod with more.
-_MAX_WEIGHT = 100
 _MAX_STEERING_TERMS = 200
 
 
@@ -114,7 +112,7 @@ def _write_changes(patch: Patch, changes: Changes) -> None:
         patch.put(_CONSTRAINTS, [each for at, each in written if at not in changes.withdrawn])
     if changes.terms_loosened:
         for term in patch.take((*_AFFINITY, "podAffinity", REQUIRED)):
-            weighted = {"weight": independent_terms.WEIGHT, "podAffinityTerm": term}
+            weighted = {"weight": MAX_WEIGHT, "podAffinityTerm": term}
             patch.append((*_AFFINITY, "podAffinity", PREFERRED), weighted)
         _add_gate(patch, changes.pod, names.AFFINITY_GATE)
     for rule in changes.added:
@@ -128,10 +126,10 @@ def _write_changes(patch: Patch, changes: Changes) -> None:
 def _steer(patch: Patch, pod: Pod, steering: Steering) -> Steered:
     preferences = pod.spec.node_preferences
     # Weights add up, so our terms are repeated until they outweigh all of the author's together.
-    times = sum(each.weight for each in preferences) // _MAX_WEIGHT + 1
+    times = sum(each.weight for each in preferences) // MAX_WEIGHT + 1
     terms = (list(_node_terms(steering.places)) * min(times, _MAX_STEERING_TERMS))[:_MAX_STEERING_TERMS]
     for term in terms:
-        patch.append((*_AFFINITY, "nodeAffinity", PREFERRED), {"weight": _MAX_WEIGHT, "preference": term})
+        patch.append((*_AFFINITY, "nodeAffinity", PREFERRED), {"weight": MAX_WEIGHT, "preference": term})
     if steering.nominee:
         _add_gate(patch, pod, names.STEERING_GATE)
     positions = tuple(range(len(preferences), len(preferences) + len(terms)))
@@ -145,8 +143,7 @@ def _pin(patch: Patch, pod: Pod, pin: Pin, applied: Applied) -> Applied:
     if not (pin.own_node and (rule := own_node_rule(pod))):
         return applied
     patch.append(_CONSTRAINTS, _constraint(rule))
-    noted = AddedRule(names.HOSTNAME, Method.TOPOLOGY_SPREAD, Strength.REQUIRED)
-    return replace(applied, rules=(*applied.rules, noted))
+    return replace(applied, rules=(*applied.rules, AddedRule.of(rule)))
 
 
 def _add_gate(patch: Patch, pod: Pod, name: str) -> None:

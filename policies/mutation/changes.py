@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Policy
-from podspread.policies.model import AffinityTerm, Constraint, Pod
+from podspread.policies.model import Pod
 from podspread.policies.model.annotations.applied import VERSION, AddedRule, Applied, applied_to, authored
 from podspread.policies.model.annotations.independent_terms import (
     asks_for_independence,
@@ -18,7 +18,7 @@ from podspread.policies.model.annotations.independent_terms import (
     loosened_positions,
 )
 from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.spec import Method, Strength
+from podspread.policies.model.spec import Rule, Strength
 from podspread.policies.mutation.new_rules import with_rules
 from podspread.policies.mutation.spread_rules import Decision, decide_rules
 from podspread.policies.selection.siblings import StatefulSets, siblings_of
@@ -39,7 +39,7 @@ class Changes(msgspec.Struct, frozen=True, kw_only=True):
     applied: Applied  # The value of its podspread.dev/applied annotation.
     withdrawn: tuple[int, ...] = ()  # The positions of our constraints that are taken out again.
     terms_loosened: bool = False  # Its required pod affinity terms become preferred and independent.
-    added: tuple[Constraint | AffinityTerm, ...] = ()
+    added: tuple[Rule, ...] = ()
     warnings: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # The topology keys of required rules that were left out or weakened.
 
@@ -57,9 +57,11 @@ def changes_to(pod: Pod, policy: Policy, config: Config, facts: Facts) -> Change
         replace(pod, spec=authored(changes.annotated_pod())) if names.APPLIED in pod.annotations else pod
     )
     if asks_for_independence(pod):
-        changes = (
-            _loosen_terms(changes) if facts.gates_lifted else replace(changes, warnings=(_NO_RECONCILER,))
-        )
+        if facts.gates_lifted:
+            applied = replace(changes.applied, independent=loosened_positions(changes.pod))
+            changes = replace(changes, pod=loosened(changes.pod), applied=applied, terms_loosened=True)
+        else:
+            changes = replace(changes, warnings=(_NO_RECONCILER,))
     decision = decide_rules(
         original,
         policy,
@@ -76,7 +78,7 @@ def _withdraw_duplicates(changes: Changes) -> Changes:
     constraints = changes.pod.spec.constraints
     ours: dict[AddedRule, int] = {}
     for rule in changes.applied.rules:
-        duplicates = [at for at, each in enumerate(constraints) if _as_added(each) == rule]
+        duplicates = [at for at, each in enumerate(constraints) if AddedRule.of(each) == rule]
         if len(duplicates) > 1:
             ours[rule] = next((at for at in duplicates if constraints[at].honors_taints), duplicates[0])
     kept = tuple(each for at, each in enumerate(constraints) if at not in ours.values())
@@ -88,31 +90,18 @@ def _withdraw_duplicates(changes: Changes) -> Changes:
     )
 
 
-def _loosen_terms(changes: Changes) -> Changes:
-    applied = replace(changes.applied, independent=loosened_positions(changes.pod))
-    return replace(changes, pod=loosened(changes.pod), applied=applied, terms_loosened=True)
-
-
 def _add_spread_rules(changes: Changes, decision: Decision) -> Changes:
     added, noted = decision.rules, changes.applied.rules
     if noted:  # Keep what an earlier call added, even if this one would choose another method.
         spec = changes.pod.spec
-        present = {*map(_as_added, spec.constraints), *map(_as_added, spec.anti_affinity)}
+        present = {*map(AddedRule.of, spec.constraints), *map(AddedRule.of, spec.anti_affinity)}
         done = {(it.topology_key, it.strength is Strength.REQUIRED) for it in noted if it in present}
         added = [rule for rule in added if (rule.topology_key, rule.required) not in done]
     return replace(
         changes,
         pod=with_rules(changes.pod, added),
-        applied=replace(changes.applied, rules=tuple(dict.fromkeys((*noted, *map(_as_added, added))))),
+        applied=replace(changes.applied, rules=tuple(dict.fromkeys((*noted, *map(AddedRule.of, added))))),
         added=tuple(added),
         warnings=(*changes.warnings, *decision.warnings),
         skipped=tuple(decision.not_required),
-    )
-
-
-def _as_added(rule: Constraint | AffinityTerm) -> AddedRule:
-    return AddedRule(
-        rule.topology_key,
-        Method.TOPOLOGY_SPREAD if isinstance(rule, Constraint) else Method.ANTI_AFFINITY,
-        Strength.REQUIRED if rule.required else Strength.PREFERRED,
     )

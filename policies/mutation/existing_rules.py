@@ -5,11 +5,10 @@ Throughout, `usable` is the set of nodes that the pod may run on, or None if the
 
 from collections.abc import Iterator
 
-from podspread.policies.model import AffinityTerm, Constraint, Pod
+from podspread.policies.model import Constraint, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.spec import Rule
 from podspread.policies.selection.siblings import is_about_siblings
-
-Rule = Constraint | AffinityTerm
 
 
 def working_rules(pod: Pod, usable: NodeSet | None) -> list[Rule]:

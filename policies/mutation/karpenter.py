@@ -12,8 +12,7 @@ def provisions_for(spec: Spec, usable: NodeSet | None) -> bool:
     """True if the pod can run on one of Karpenter's nodes, or asks for one that does not exist yet."""
     if usable and usable.having(is_karpenter_node):
         return True
-    terms = (*(spec.node_terms or ()), *(each.preference for each in spec.node_preferences))
-    asked = (*spec.node_selector.requirements, *(each for term in terms for each in term.match_expressions))
+    asked = spec.node_requirements()
     return any(each.key.startswith(_LABEL_PREFIX) and not each.accepts(None) for each in asked)
 
 

@@ -5,10 +5,7 @@ from msgspec.structs import replace
 from podspread.policies.config.schema import SpreadRule
 from podspread.policies.model import AffinityTerm, Constraint, Pod
 from podspread.policies.model.selectors import Selector
-from podspread.policies.model.spec import Method
-from podspread.policies.mutation.existing_rules import Rule
-
-MAX_WEIGHT = 100
+from podspread.policies.model.spec import MAX_WEIGHT, Method, Rule
 
 
 def constraint_for(entry: SpreadRule, selector: Selector, *, required: bool = False) -> Constraint:

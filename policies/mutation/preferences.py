@@ -2,8 +2,8 @@
 
 from podspread.policies.model import AffinityTerm, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model.spec import MAX_WEIGHT
 from podspread.policies.mutation.existing_rules import no_node_has
-from podspread.policies.mutation.new_rules import MAX_WEIGHT
 from podspread.policies.names import HOSTNAME
 from podspread.policies.selection.siblings import is_about_siblings
 

@@ -18,7 +18,7 @@ from podspread.policies.model.decoding import wire
 from podspread.policies.model.decoding.decode import Json
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selectors import NodeTerm
-from podspread.policies.mutation.existing_rules import Rule
+from podspread.policies.model.spec import Rule
 
 # A step is about a microsecond. A usual pod takes a few hundred.
 MAX_STEPS = 50_000

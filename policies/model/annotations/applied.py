@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
+from typing import Self, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -10,17 +11,23 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.model import AffinityTerm, Pod, Spec
 from podspread.policies.model.selectors import NodeTerm, Requirement
-from podspread.policies.model.spec import Method, Strength
+from podspread.policies.model.spec import Constraint, Method, Rule, Strength
 
 VERSION = 1
 # Always true. In a term of required node affinity, it separates the author's expressions from ours.
 NARROWED = Requirement(names.NARROWED, "DoesNotExist")
+_R = TypeVar("_R", bound=Rule)
 
 
 class AddedRule(msgspec.Struct, frozen=True, rename="camel"):
     topology_key: str
     method: Method
     strength: Strength
+
+    @classmethod
+    def of(cls, rule: Rule) -> Self:
+        method = Method.TOPOLOGY_SPREAD if isinstance(rule, Constraint) else Method.ANTI_AFFINITY
+        return cls(rule.topology_key, method, Strength.REQUIRED if rule.required else Strength.PREFERRED)
 
 
 class Steered(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -87,26 +94,24 @@ def authored(pod: Pod) -> Spec:
     if applied is _EMPTY:
         return spec
     steering = set(applied.steered.terms if applied.steered else ())
-    spec = replace(
+    return replace(
         spec,
+        constraints=_without(applied.rules, spec.constraints),
+        anti_affinity=_without(applied.rules, spec.anti_affinity),
         node_preferences=tuple(each for at, each in enumerate(spec.node_preferences) if at not in steering),
         affinity=_restore_required(spec.affinity, applied.independent),
         node_terms=_authored_node_terms(pod) if applied.independent or is_pinned(pod) else spec.node_terms,
     )
-    for rule in applied.rules:
-        spec = _without_rule(spec, rule)
-    return spec
 
 
-def _without_rule(spec: Spec, rule: AddedRule) -> Spec:
-    field = "constraints" if rule.method is Method.TOPOLOGY_SPREAD else "anti_affinity"
-    rules = list(getattr(spec, field))
-    wanted = (rule.topology_key, rule.strength is Strength.REQUIRED)
-    for each in reversed(range(len(rules))):  # Ours come after the author's.
-        if (rules[each].topology_key, rules[each].required) == wanted:
-            del rules[each]
-            break
-    return replace(spec, **{field: tuple(rules)})
+def _without(added: tuple[AddedRule, ...], rules: tuple[_R, ...]) -> tuple[_R, ...]:
+    left, kept = list(added), []
+    for rule in reversed(rules):  # Ours come after the author's.
+        if (noted := AddedRule.of(rule)) in left:
+            left.remove(noted)
+        else:
+            kept.append(rule)
+    return tuple(reversed(kept))
 
 
 def _restore_required(

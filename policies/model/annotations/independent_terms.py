@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.model import AffinityTerm, Pod
 from podspread.policies.model.annotations.applied import VERSION, Applied, applied_to
-
-WEIGHT = 100
+from podspread.policies.model.spec import MAX_WEIGHT
 
 
 def asks_for_independence(pod: Pod) -> bool:
@@ -36,7 +35,7 @@ def loosened_positions(pod: Pod) -> tuple[int, ...]:
 def loosened(pod: Pod) -> Pod:
     """The pod with its required terms made independent."""
     terms = sorted(pod.spec.affinity, key=lambda term: term.required)
-    affinity = tuple(replace(term, weight=WEIGHT) if term.required else term for term in terms)
+    affinity = tuple(replace(term, weight=MAX_WEIGHT) if term.required else term for term in terms)
     note = Applied(version=VERSION, policy="", independent=loosened_positions(pod))
     annotations = {**pod.annotations, names.APPLIED: note.dumps()}
     return replace(pod, spec=replace(pod.spec, affinity=affinity), annotations=annotations)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.model import Node, Spec, Taint, Toleration
+from podspread.policies.model import Node, Spec
 from podspread.policies.model.nodes.node_index import NodeIndex
 from podspread.policies.model.selectors import NodeTerm, Requirement, Selector
 from podspread.policies.model.spec import CORDON
@@ -144,7 +144,8 @@ class NodeSet(msgspec.Struct, frozen=True, gc=False):
     def open_to(self, spec: Spec) -> "NodeSet":
         """The nodes that are not cordoned, or all of them if the pod tolerates that."""
         cordoned = self.having(is_cordoned)
-        return self if not cordoned or _tolerates(spec.tolerations, CORDON) else self - cordoned
+        is_open = not cordoned or any(each.tolerates(CORDON) for each in spec.tolerations)
+        return self if is_open else self - cordoned
 
     def usable_by(self, spec: Spec) -> "NodeSet":
         """The nodes that the pod could run on if they were empty."""
@@ -196,7 +197,3 @@ def reindexed(everything: NodeSet, old: Node | None, new: Node | None) -> NodeSe
 
 def is_cordoned(node: Node) -> bool:
     return node.cordoned
-
-
-def _tolerates(tolerations: tuple[Toleration, ...], taint: Taint) -> bool:
-    return any(each.tolerates(taint) for each in tolerations)

@@ -74,7 +74,6 @@ def _among(nodes: NodeSet, key: str, values: set[str]) -> NodeSet:
 def _named(spec: Spec, key: str) -> set[str]:
     """The values that the pod selects, prefers or tolerates, under the label's present or former name."""
     keys = (key, f"beta.{key}")
-    terms = (*(spec.node_terms or ()), *(each.preference for each in spec.node_preferences))
-    asked = (*spec.node_selector.requirements, *(each for term in terms for each in term.match_expressions))
+    asked = spec.node_requirements()
     selected = {value for it in asked if it.key in keys and it.operator == "In" for value in it.values}
     return selected | {each.value for each in spec.tolerations if each.key in keys and each.value}

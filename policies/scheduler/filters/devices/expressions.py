@@ -1,6 +1,5 @@
 """Evaluates a device selector's CEL expression. Importing this loads the CEL runtime, so do it late."""
 
-import operator
 import re
 from collections.abc import Callable
 from fractions import Fraction
@@ -93,10 +92,6 @@ def _compare(first: bytes, second: bytes) -> int:
     return (one > other) - (one < other)
 
 
-def _sign_is(test: Callable[[int, int], bool]) -> Callable[[bytes, bytes], bool]:
-    return lambda first, second: test(_compare(first, second), 0)
-
-
 def _function(
     name: str, code: Callable[..., Any], result: cel.Type, *parameters: cel.Type
 ) -> cel.FunctionDecl:
@@ -115,8 +110,8 @@ def _environment() -> cel.Env:
             _function("quantity", _quantity, types.BYTES, types.STRING),
             _function("semver", _semver, types.BYTES, types.STRING),
             _function("compareTo", _compare, types.INT, types.BYTES, types.BYTES),
-            _function("isGreaterThan", _sign_is(operator.gt), types.BOOL, types.BYTES, types.BYTES),
-            _function("isLessThan", _sign_is(operator.lt), types.BOOL, types.BYTES, types.BYTES),
+            _function("isGreaterThan", lambda *two: _compare(*two) > 0, types.BOOL, types.BYTES, types.BYTES),
+            _function("isLessThan", lambda *two: _compare(*two) < 0, types.BOOL, types.BYTES, types.BYTES),
         ],
     )
 
