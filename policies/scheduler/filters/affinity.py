@@ -5,7 +5,7 @@ from itertools import chain
 
 from podspread.policies.model import AffinityTerm, Node, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.scheduler.filters.counts import DomainCounts, PodCounts
+from podspread.policies.scheduler.filters.counts import CountingFilter, DomainCounts
 from podspread.policies.scheduler.filters.terms import (
     NamespacedTerm,
     TermIndex,
@@ -13,30 +13,23 @@ from podspread.policies.scheduler.filters.terms import (
     describe,
     matches,
 )
-from podspread.policies.scheduler.plugin import LastingFilter, same_labels
+from podspread.policies.scheduler.plugin import same_labels
 from podspread.policies.scheduler.view import ClusterView
 
 _AllowedByTerm = Iterator[tuple[AffinityTerm, NodeSet]]  # The nodes that each term allows.
 
 
-class InterPodAffinity(LastingFilter):
+class InterPodAffinity(CountingFilter):
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
-        self.counts = PodCounts(snapshot)
         self._anti_affinity_terms = TermIndex(snapshot)
         for pod in snapshot.placed_pods():
             if pod.spec.anti_affinity and pod.spec.anti_affinity[0].required:
                 self.placed(pod)
 
-    def placed(self, pod: Pod) -> None:
-        self._record(pod, 1)
-
-    def removed(self, pod: Pod) -> None:
-        self._record(pod, -1)
-
     def node_changed(self, old: Node | None, new: Node | None) -> None:
+        super().node_changed(old, new)
         if not same_labels(old, new):
-            self.counts.clear()
             self._anti_affinity_terms.forget_nodes()
 
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from podspread.policies.model import Pod
+from podspread.policies.model import Node, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.model.selectors import Selector
+from podspread.policies.scheduler.plugin import LastingFilter, same_labels
 from podspread.policies.scheduler.view import ClusterView
 
 _FEW = 32  # So many pods are counted anew each time.
@@ -80,7 +81,7 @@ class Counted(NamedTuple):
 
 
 class PodCounts:
-    """A filter that owns one must tell it of every pod, and clear it when a node's labels change."""
+    """The counts that a CountingFilter has asked for."""
 
     def __init__(self, snapshot: ClusterView) -> None:
         self._snapshot = snapshot
@@ -118,9 +119,6 @@ class PodCounts:
         for counted in self._selectors.matching(pod.labels) if self._kept else ():
             self._count(pod, step, counted, self._kept[counted])
 
-    def clear(self) -> None:
-        self._kept, self._selectors = {}, SelectorIndex()
-
     def _selected(self, counted: Counted) -> list[Pod]:
         pods, selector = self._snapshot.pods, counted.selector
         if selector is None:
@@ -140,3 +138,24 @@ class PodCounts:
             self._selectors.remove(oldest)
         self._kept[counted] = counts
         self._selectors.add(counted, counted.selector)
+
+
+class CountingFilter(LastingFilter):
+    """A filter that counts pods by domain. It keeps `counts` up to date."""
+
+    def __init__(self, snapshot: ClusterView) -> None:
+        super().__init__(snapshot)
+        self.counts = PodCounts(snapshot)
+
+    def placed(self, pod: Pod) -> None:
+        self._record(pod, 1)
+
+    def removed(self, pod: Pod) -> None:
+        self._record(pod, -1)
+
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        if not same_labels(old, new):
+            self.counts = PodCounts(self.snapshot)
+
+    def _record(self, pod: Pod, step: int) -> None:
+        self.counts.record(pod, step)

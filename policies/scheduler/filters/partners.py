@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import or_
 
-from podspread.policies.model import AffinityTerm, Node, Pod
+from podspread.policies.model import AffinityTerm, Pod
 from podspread.policies.model.annotations.independent_terms import independent_terms
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.model.selectors import Requirement, Selector
-from podspread.policies.scheduler.filters.counts import PodCounts
+from podspread.policies.scheduler.filters.counts import CountingFilter
 from podspread.policies.scheduler.filters.terms import counted_by, describe, domains_of, matched, matches
-from podspread.policies.scheduler.plugin import LastingFilter, same_labels
 from podspread.policies.scheduler.view import ClusterView
 
 _NAMESPACE = " namespace"  # Stands for a label that names a pod's namespace. No real key has a space.
@@ -30,28 +29,13 @@ def allowed_domains(snapshot: ClusterView, pod: Pod, term: AffinityTerm) -> froz
     return None if not domains and matches(snapshot, term, pod, home=pod.namespace) else domains
 
 
-class IndependentAffinity(LastingFilter):
+class IndependentAffinity(CountingFilter):
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
-        self._counts = PodCounts(snapshot)
         self._terms: SelectorIndex[tuple[str, str, int]] = SelectorIndex()  # Namespace, pod, position.
         for pod in snapshot.placed_pods():
             if pod.spec.affinity:
                 self.placed(pod)
-
-    def placed(self, pod: Pod) -> None:
-        self._counts.record(pod, 1)
-        for position, term in enumerate(() if pod.terminating else independent_terms(pod)):
-            self._terms.add((pod.namespace, pod.name, position), _with_namespaces(term, pod))
-
-    def removed(self, pod: Pod) -> None:
-        self._counts.record(pod, -1)
-        for position, _ in enumerate(() if pod.terminating else independent_terms(pod)):
-            self._terms.remove((pod.namespace, pod.name, position))
-
-    def node_changed(self, old: Node | None, new: Node | None) -> None:
-        if not same_labels(old, new):
-            self._counts.clear()
 
     def possible_dependents(self, pod: Pod) -> Iterator[tuple[Pod, AffinityTerm]]:
         """The placed pods that are not terminating, with each independent term that may match this pod."""
@@ -71,11 +55,19 @@ class IndependentAffinity(LastingFilter):
                 break
         return f"has no pod {describe(term)}, which the pod's affinity requires (by {term.topology_key})"
 
+    def _record(self, pod: Pod, step: int) -> None:
+        self.counts.record(pod, step)
+        for position, term in enumerate(() if pod.terminating else independent_terms(pod)):
+            if step > 0:
+                self._terms.add((pod.namespace, pod.name, position), _with_namespaces(term, pod))
+            else:
+                self._terms.remove((pod.namespace, pod.name, position))
+
     def _meeting(self, term: AffinityTerm, pod: Pod, nodes: NodeSet) -> NodeSet:
         """The nodes in `allowed_domains`, found without looking at every partner."""
         term, home = term.resolved(pod.labels), pod.namespace
         counted = counted_by(self.snapshot, [term], term.topology_key, home=home)._replace(terminating=False)
-        partnered = self._counts.by_count_without(counted, pod).values()
+        partnered = self.counts.by_count_without(counted, pod).values()
         if not partnered and matches(self.snapshot, term, pod, home=home):
             return nodes.labelled(term.topology_key)
         return nodes & reduce(or_, partnered, nodes.none())

@@ -2,28 +2,12 @@
 
 from collections.abc import Iterator
 
-from podspread.policies.model import Constraint, Node, Pod
+from podspread.policies.model import Constraint, Pod
 from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.scheduler.filters.counts import Counted, PodCounts
-from podspread.policies.scheduler.plugin import LastingFilter, same_labels
-from podspread.policies.scheduler.view import ClusterView
+from podspread.policies.scheduler.filters.counts import Counted, CountingFilter
 
 
-class TopologySpread(LastingFilter):
-    def __init__(self, snapshot: ClusterView) -> None:
-        super().__init__(snapshot)
-        self._counts = PodCounts(snapshot)
-
-    def placed(self, pod: Pod) -> None:
-        self._counts.record(pod, 1)
-
-    def removed(self, pod: Pod) -> None:
-        self._counts.record(pod, -1)
-
-    def node_changed(self, old: Node | None, new: Node | None) -> None:
-        if not same_labels(old, new):
-            self._counts.clear()
-
+class TopologySpread(CountingFilter):
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:
         for _, allowed in self._allowed_by_constraint(pod) if pod.spec.constraints else ():
             if not (nodes := nodes & allowed):
@@ -52,7 +36,7 @@ class TopologySpread(LastingFilter):
         eligible = nodes_counted_by(constraint, pod, keyed)
         key, on = constraint.topology_key, None if eligible == self.snapshot.nodes else eligible
         counted = Counted(key, constraint.selector, frozenset([pod.namespace]), terminating=False, on=on)
-        counts = self._counts.of(counted)
+        counts = self.counts.of(counted)
         empty = counts.outside(keyed)
         has_empty_domain = empty & eligible or (
             constraint.min_domains > 1 and len(eligible.domains(key)) < constraint.min_domains
