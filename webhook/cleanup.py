@@ -119,7 +119,7 @@ def release_pods(api: Api) -> Iterator[ReportLine]:
         if pod.may_be_surged:
             surged.append(pod)
     for pod in sorted(marked, key=lambda pod: not pod.our_gates):
-        yield from _attempt(str(pod), partial(_release_latest, api, pod))
+        yield from _attempt(str(pod), partial(_with_retries, _release, api, pod))
     yield from _undo_surges(api, surged)
 
 
@@ -145,18 +145,12 @@ def _with_surges_ended(ledger: Ledger, *, now: float) -> Ledger:
 def _undo_surges(api: Api, pods: list[_Pod]) -> Iterator[ReportLine]:
     """Old pods go first, since a ReplicaSet that gets one back deletes its pinned replacement by itself."""
     for pod in sorted(pods, key=lambda pod: names.LEAVING not in pod.metadata.annotations):
-        yield from _attempt(str(pod), partial(_undo_latest, api, pod))
+        yield from _attempt(str(pod), partial(_with_retries, _undo, api, pod))
 
 
-def _undo_latest(api: Api, pod: _Pod) -> str | None:
-    def attempt() -> str | None:
-        fresh = get_pod(api, pod.metadata.namespace, pod.metadata.name, uid=pod.metadata.uid)
-        return undo(api, fresh) if fresh else None
-
-    for _ in range(_ATTEMPTS - 1):
-        with suppress_status(404, 409):
-            return attempt()
-    return attempt()
+def _undo(api: Api, pod: _Pod) -> str | None:
+    fresh = get_pod(api, pod.metadata.namespace, pod.metadata.name, uid=pod.metadata.uid)
+    return undo(api, fresh) if fresh else None
 
 
 def _refuse_if_anothers(configuration: dict[str, Any], installation: Installation) -> None:
@@ -207,17 +201,20 @@ def _delete(api: Api, kind: Kind, name: str, namespace: str) -> str | None:
     return "deleted" if api.delete(kind, name, namespace=namespace) else None
 
 
-def _release_latest(api: Api, pod: _Pod) -> str | None:
+def _with_retries(change: Callable[[Api, _Pod], str | None], api: Api, pod: _Pod) -> str | None:
+    """After a conflict, reads the pod again."""
     for _ in range(_ATTEMPTS - 1):
-        with suppress_status(409):
-            return _release(api, pod)
-        found = api.get(POD, pod.metadata.name, namespace=pod.metadata.namespace)
-        if not found or not (pod := read_as(_Pod, found)).marked:
+        with suppress_status(404, 409):
+            return change(api, pod)
+        if not (found := api.get(POD, pod.metadata.name, namespace=pod.metadata.namespace)):
             return None
-    return _release(api, pod)
+        pod = read_as(_Pod, found)
+    return change(api, pod)
 
 
-def _release(api: Api, pod: _Pod) -> str:
+def _release(api: Api, pod: _Pod) -> str | None:
+    if not pod.marked:
+        return None
     # Behind the affinity gate, the author's required terms are only preferred. A new pod has them back.
     weakened = names.AFFINITY_GATE in pod.our_gates
     if weakened and pod.has_controller:

@@ -8,12 +8,11 @@ from podspread.policies.eviction.holds import paused
 from podspread.policies.model import Namespace
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.reasons import Block, Reason, degraded, not_settled, unreachable
-from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.pods import eviction
 from podspread.webhook.cluster.pods.eviction import Answer
 from podspread.webhook.cluster.pods.patching import FreshPod
-from podspread.webhook.runtime import Runtime
+from podspread.webhook.reconciler.environment import Environment
 
 _EMERGENCY_STOP_HOLDS_AFTER = 2.0
 
@@ -27,13 +26,13 @@ class Clearance(NamedTuple):
 
 
 class Evictor:
-    def __init__(self, api: Api, home: str, leading: Callable[[], bool], runtime: Runtime) -> None:
-        self._api, self._home, self._leading, self._runtime = api, home, leading, runtime
+    def __init__(self, env: Environment) -> None:
+        self._env, self._home = env, env.installation.namespace
 
     def dry_run(self, namespace: str, name: str, *, budget_will_open: bool = False) -> Block | None:
         """Shows whether the eviction would be granted, and whether the API server reaches our webhook."""
         try:
-            warnings = eviction.dry_run_warnings(self._api, namespace, name)
+            warnings = eviction.dry_run_warnings(self._env.api, namespace, name)
         except ApiError as error:
             # Admission runs before the budget is asked.
             if not (budget_will_open and error.status == 429 and eviction.answer_to(error) is Answer.BUDGET):
@@ -50,23 +49,23 @@ class Evictor:
         pod, version = cleared.pod.pod, cleared.pod.resource_version
         try:
             # If this process freezes here, the next leader fences the pod, and this version no longer holds.
-            eviction.evict(self._api, pod.namespace, pod.name, uid=pod.uid, resource_version=version)
+            eviction.evict(self._env.api, pod.namespace, pod.name, uid=pod.uid, resource_version=version)
         except ApiError as error:
             return _refusal(error, pod.name)
         return None
 
     def last_objection(self, cleared: Clearance) -> Block | None:
         """Reads the emergency stop as late as possible, then checks what takes no request."""
-        deadline = min(cleared.good_until, self._runtime.monotonic() + _EMERGENCY_STOP_HOLDS_AFTER)
+        deadline = min(cleared.good_until, self._env.runtime.monotonic() + _EMERGENCY_STOP_HOLDS_AFTER)
         try:
-            json = self._api.get(kinds.NAMESPACE, self._home)
+            json = self._env.api.get(kinds.NAMESPACE, self._home)
         except ClusterError as error:
             return degraded(str(error))
         if json and isinstance(home := decode(kinds.NAMESPACE, json), Namespace) and home.paused:
             return paused(f"namespace {self._home}", everywhere=True)
-        if self._runtime.monotonic() > deadline:
+        if self._env.runtime.monotonic() > deadline:
             return not_settled("the checks before the eviction took too long, so they may be out of date")
-        if not (cleared.still_wanted() and self._leading()):
+        if not (cleared.still_wanted() and self._env.leading()):
             return not_settled("the move's record or the Lease was lost")
         return None
 

@@ -1,7 +1,7 @@
 """What a replica does while it leads. A new leader rebuilds all that this remembers."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -15,53 +15,71 @@ from podspread.policies.planner.new_nodes.lost import without_old_requests
 from podspread.policies.planner.survey import Survey, survey
 from podspread.policies.reasons import Block, degraded
 from podspread.policies.skew.groups import SiblingGroup
-from podspread.webhook.cluster.release.ledger_store import LedgerStore
-from podspread.webhook.reconciler.cache import Changes, ClusterCache
+from podspread.webhook.reconciler.cache import Changes
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.events import Reporter
+from podspread.webhook.reconciler.evictor import Evictor
+from podspread.webhook.reconciler.moves.executor import Executor
 from podspread.webhook.reconciler.moves.history_writer import HistoryWriter
 from podspread.webhook.reconciler.moves.tracker import Tracker
+from podspread.webhook.reconciler.moves.webhook_check import WebhookCheck
 from podspread.webhook.reconciler.pods.annotations import Annotator
 from podspread.webhook.reconciler.pods.leftovers import Leftovers
 from podspread.webhook.reconciler.pods.scheduling_gates import AffinityGates
 from podspread.webhook.reconciler.pods.stranded import StrandedPods
+from podspread.webhook.reconciler.preflight import Preflight
 from podspread.webhook.reconciler.queue import WorkQueue
-from podspread.webhook.reconciler.state import ContextSource, LeaderLedger
+from podspread.webhook.reconciler.state import ContextSource
 from podspread.webhook.reconciler.sweep import Sweep
-from podspread.webhook.runtime import Runtime
 
 _ASK_AGAIN = 2.0
 
 
-class Writers(NamedTuple):
+class Writers:
     """The parts that write to the cluster. A dry run has none."""
 
-    ledger: LeaderLedger
-    moves: Tracker
-    annotator: Annotator
-    affinity_gates: AffinityGates
-    stranded: StrandedPods
-    leftovers: Leftovers
-    history: HistoryWriter
+    def __init__(
+        self,
+        env: Environment,
+        contexts: ContextSource,
+        reporter: Reporter,
+        webhooks: WebhookCheck,
+        wake: Callable[[], None],
+    ) -> None:
+        executor = Executor(
+            api=env.api,
+            cache=contexts.cache,
+            ledger=contexts.ledger,
+            webhooks=webhooks,
+            preflight=Preflight(env, contexts),
+            evictor=Evictor(env),
+        )
+        self.moves = Tracker(
+            ledger=contexts.ledger,
+            contexts=contexts,
+            executor=executor,
+            reporter=reporter,
+            runtime=env.runtime,
+            wake=wake,
+        )
+        self.annotator = Annotator(env)
+        self.affinity_gates = AffinityGates(env)
+        self.stranded = StrandedPods(env, contexts, reporter)
+        self.leftovers = Leftovers(env, contexts)
+        self.history = HistoryWriter(env, contexts.ledger)
 
     @property
     def idle(self) -> bool:
-        parts = self.moves, self.annotator, self.affinity_gates, self.stranded, self.leftovers, self.history
-        return all(part.idle for part in parts)
+        queues = self.annotator.queue, self.affinity_gates.queue, self.leftovers.queue
+        return all(part.idle for part in (self.moves, self.stranded, self.history, *queues))
 
 
 class Leader:
     def __init__(
-        self,
-        *,
-        cache: ClusterCache,
-        store: LedgerStore,
-        contexts: ContextSource,
-        reporter: Reporter,
-        writers: Writers | None,
-        runtime: Runtime,
+        self, env: Environment, contexts: ContextSource, reporter: Reporter, writers: Writers | None
     ) -> None:
-        self._cache, self._store, self._contexts = cache, store, contexts
-        self._reporter, self._writers, self._runtime = reporter, writers, runtime
+        self._contexts, self._cache, self._ledger = contexts, contexts.cache, contexts.ledger
+        self._reporter, self._writers, self._runtime = reporter, writers, env.runtime
         # A dry run records no moves, so only within one turn does it count them against the limits.
         self.queue = WorkQueue(sliced=bool(writers))
         self._pending = Sweep(share=0.03, least_pause=0.1)
@@ -105,7 +123,7 @@ class Leader:
         if self._writers:
             self._carry_out(found, context, self._writers)
             if stale:
-                self._writers.ledger.write(lambda ledger: without_old_requests(ledger, context))
+                self._ledger.write(lambda ledger: without_old_requests(ledger, context))
 
     def _survey(self, changes: Changes, context: Context) -> Survey:
         began = self._runtime.cpu_time()
@@ -122,7 +140,7 @@ class Leader:
         return found
 
     def _refusal(self, group: SiblingGroup) -> Block | None:
-        if problem := self._store.problem or (
+        if problem := self._ledger.store.problem or (
             not self._cache.current and "our watches of the cluster are broken"
         ):
             return degraded(problem, self._runtime.now() + _ASK_AGAIN)
@@ -133,8 +151,8 @@ class Leader:
             writers.annotator.set_cost(pod, cost)
         outage_at = _unrecorded_outage_at(context)
         try:
-            if (found.undone or outage_at) and not self._store.problem:
-                writers.ledger.write(lambda ledger: _remembering(ledger, found.undone, outage_at))
+            if (found.undone or outage_at) and not self._ledger.store.problem:
+                self._ledger.write(lambda ledger: _remembering(ledger, found.undone, outage_at))
         finally:  # If the ledger cannot be written, each move finds that out, and its workload says so.
             for move in found.moves:
                 writers.moves.start(move)

@@ -13,6 +13,7 @@ from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.cluster.release.lease import LeaseHolder
 from podspread.webhook.installation import Installation
 from podspread.webhook.reconciler.controller import Controller
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.runtime import Runtime
 
 _SHORTEST_PAUSE = 0.05  # Lets a burst of changes become one turn.
@@ -27,18 +28,11 @@ class Reconciler:
     """A dry run holds no Lease and writes nothing. It logs what it would do, and serves the same metrics."""
 
     def __init__(self, api: Api, installation: Installation, config: Config, *, dry_run: bool) -> None:
-        self._api, self._installation, self._config = api, installation, config
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._lease = None if dry_run else LeaseHolder(api, installation, changed=self._woken.set)
-        self._controller = Controller(
-            api,
-            installation,
-            config,
-            snapshot=Snapshot(),
-            leading=self._lease.held if self._lease else None,
-            wake=self._woken.set,
-            runtime=Runtime(),
-        )
+        leading = self._lease.held if self._lease else lambda: True
+        self._env = Environment(api, installation, config, Runtime(), leading, dry_run)
+        self._controller = Controller(self._env, snapshot=Snapshot(), wake=self._woken.set)
         self.metrics = self._controller.metrics
         self._turned_at = time.monotonic()
 
@@ -57,7 +51,7 @@ class Reconciler:
         cache, state = self._controller.cache, self._controller.store.watch(self._woken.set)
         state.start()
         state.synced.wait(_STATE_TIMEOUT)  # A gate that is lifted before its move is known has no nominee.
-        cache.start(self._api, self._config)
+        cache.start(self._env.api, self._env.config)
         try:
             # The webhook takes a held Lease to mean that gates get lifted, so first be able to lift them.
             self._repeat(lambda: True, until=self.ready)
@@ -85,7 +79,7 @@ class Reconciler:
 
         self._repeat(look, until=lambda: bool(controller.leader) or time.monotonic() > deadline)
         if not controller.leader:
-            where = self._installation
+            where = self._env.installation
             raise ClusterError(
                 f"the Lease {where.namespace}/{where.lease} is another reconciler's, or cannot be written. "
                 "Stop that one, check --namespace and --name, or add --dry-run"

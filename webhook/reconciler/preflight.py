@@ -25,13 +25,12 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.reservations import reserved
 from podspread.policies.skew.groups import SiblingGroup, group_of
 from podspread.policies.skew.layout import layout_of
-from podspread.webhook.cluster.api import PAGE_SIZE, Api
+from podspread.webhook.cluster.api import PAGE_SIZE
 from podspread.webhook.cluster.pods.patching import FreshPod, get_pod, list_pods
 from podspread.webhook.cluster.pods.surged_pods import surge_move_of
-from podspread.webhook.reconciler.cache import ClusterCache
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.evictor import Clearance
 from podspread.webhook.reconciler.state import ContextSource
-from podspread.webhook.runtime import Runtime
 
 _CATCH_UP, _ATTEMPTS = Backoff(first=0.2), 3  # For the cache to show what was read.
 _GOOD_FOR = 5.0  # And a second for each page of objects read.
@@ -51,8 +50,9 @@ class _Live(NamedTuple):
 class Preflight:
     """Decisions are made on the cache, so each check first compares the cache with what was read."""
 
-    def __init__(self, api: Api, cache: ClusterCache, contexts: ContextSource, runtime: Runtime) -> None:
-        self._api, self._cache, self._contexts, self._runtime = api, cache, contexts, runtime
+    def __init__(self, env: Environment, contexts: ContextSource) -> None:
+        self._api, self._runtime = env.api, env.runtime
+        self._contexts, self._cache = contexts, contexts.cache
 
     def check_move(self, move: MoveRecord) -> Clearance | Block:
         """Whether the move is still the one to make."""

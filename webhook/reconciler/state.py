@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from podspread.policies.config.schema import Config
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import Outage, latest_outage
 from podspread.policies.model import OwnerRef
@@ -11,64 +10,56 @@ from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.reasons import Block
 from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.reconciler.cache import ClusterCache
-from podspread.webhook.runtime import Runtime
+from podspread.webhook.reconciler.environment import Environment
 
 
 class LeaderLedger:
     """Writes only while this replica leads, and counts moves that have started but are not yet stored."""
 
     def __init__(self, store: LedgerStore, leading: Callable[[], bool]) -> None:
-        self._store, self._leading = store, leading
+        self.store, self._leading = store, leading
         self.unrecorded: dict[str, MoveRecord] = {}
 
     def current(self) -> Ledger:
         unrecorded = self.unrecorded.copy()  # First, as a move leaves this only after it is stored.
-        ledger = self._store.ledger
+        ledger = self.store.ledger
         for identifier in unrecorded.keys() - ledger.moves.keys():
             ledger = ledger.with_move(unrecorded[identifier])
         return ledger
 
     def is_stored(self, move: MoveRecord) -> bool:
-        return move.id in self._store.ledger.moves
+        return move.id in self.store.ledger.moves
 
     def write(self, change: Callable[[Ledger], Ledger]) -> None:
-        self._store.change(change, allowed=self._leading)
+        self.store.change(change, allowed=self._leading)
 
 
 class ContextSource:
-    def __init__(
-        self, cache: ClusterCache, ledger: LeaderLedger, config: Config, home: str, runtime: Runtime
-    ) -> None:
-        self._cache, self._ledger, self._config, self._home, self._runtime = (
-            cache,
-            ledger,
-            config,
-            home,
-            runtime,
-        )
+    def __init__(self, env: Environment, cache: ClusterCache, ledger: LeaderLedger) -> None:
+        self._env, self.cache, self.ledger = env, cache, ledger
         self.surge_refused: dict[OwnerRef, Block] = {}
         self._outage: Outage | None = None
 
     @contextmanager
     def locked(self) -> Iterator[Context]:
         """The context as of now. The cache stands still meanwhile, so do not wait for the network in it."""
-        cache = self._cache
+        cache = self.cache
         with cache.locked():
             yield Context(
                 snapshot=cache.snapshot,
-                config=self._config,
-                now=self._runtime.now(),
-                ledger=self._ledger.current(),
+                config=self._env.config,
+                now=self._env.runtime.now(),
+                ledger=self.ledger.current(),
                 outage=self._latest_outage(),
-                home=self._home,
+                home=self._env.installation.namespace,
                 lost_pod_at=cache.lost_pod_at,
                 surge_refused=self.surge_refused,
             )
 
     def _latest_outage(self) -> Outage | None:
-        cache = self._cache
+        cache = self.cache
         if cache.outage_may_differ:
-            hold = self._config.reconciler.outage_hold
+            hold = self._env.config.reconciler.outage_hold
             self._outage = latest_outage(cache.snapshot.nodes, hold, cache.node_changed_at)
             cache.outage_may_differ = False
         return self._outage

@@ -13,6 +13,7 @@ from podspread.webhook.cluster.api import Api
 from podspread.webhook.installation import Installation
 from podspread.webhook.reconciler.cache import watched_kinds
 from podspread.webhook.reconciler.controller import Controller
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.runtime import Runtime
 from tests.policies.scenes import Scene, config
 from tests.sandbox import objects
@@ -67,13 +68,9 @@ class Process:
         self.leading, self.current, self.synced = True, True, threading.Event()
         self.runtime, self._held = VirtualRuntime(cluster), None
         self.controller = Controller(
-            Api(cluster),
-            Installation(),
-            cluster.config,
+            Environment(Api(cluster), Installation(), cluster.config, self.runtime, lambda: self.leading),
             snapshot=Snapshot(filters=world.filters),
-            leading=lambda: self.leading,
             wake=lambda: None,
-            runtime=self.runtime,
             ask_webhook=lambda address, port, move: world.webhook_knows(move),
         )
         self.controller.cache.watches = [self]

@@ -1,1 +1,1 @@
-"""The objects that an installation keeps for itself: its Lease, ledger and history."""
+"""The objects that an installation keeps for itself: its configuration, Lease and ledger."""

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from podspread.policies.kinds import POD
 from podspread.policies.reasons import Block, unreachable
-from podspread.webhook.cluster.api import Api, read_as
+from podspread.webhook.cluster.api import read_as
 from podspread.webhook.cluster.objects import PodDetails
 from podspread.webhook.cluster.pods.patching import FreshPod
-from podspread.webhook.installation import Installation
-from podspread.webhook.runtime import Runtime
+from podspread.webhook.reconciler.environment import Environment
 
 _TIMEOUT = 3.0
 _ASK_EVERY = 0.02
@@ -28,24 +27,24 @@ class _Replica(NamedTuple):
 
 
 class WebhookCheck:
-    def __init__(self, api: Api, installation: Installation, ask: AskWebhook, runtime: Runtime) -> None:
-        self._api, self._installation, self._ask, self._runtime = api, installation, ask, runtime
+    def __init__(self, env: Environment, ask: AskWebhook) -> None:
+        self._env, self._ask = env, ask
 
     def wait_until_known(self, move: str) -> Block | None:
         """Waits briefly for every Ready replica. One that starts later reads the ledger first."""
         if not (replicas := self._ready_replicas()):
             return unreachable("no webhook pod is Ready")
-        deadline = self._runtime.monotonic() + _TIMEOUT
+        deadline = self._env.runtime.monotonic() + _TIMEOUT
         for replica in replicas:
             while trouble := self._trouble(replica, move):
-                if self._runtime.monotonic() > deadline:
+                if self._env.runtime.monotonic() > deadline:
                     return unreachable(f"webhook pod {replica.name} {trouble}")
-                self._runtime.sleep(_ASK_EVERY)
+                self._env.runtime.sleep(_ASK_EVERY)
         return None
 
     def _ready_replicas(self) -> list[_Replica]:
-        replicas, ours = [], self._installation
-        for json in self._api.list(POD, namespace=ours.namespace, labels=ours.webhook_selector):
+        replicas, ours = [], self._env.installation
+        for json in self._env.api.list(POD, namespace=ours.namespace, labels=ours.webhook_selector):
             pod, whole = FreshPod.of(json).pod, read_as(PodDetails, json)
             ports = (port for each in whole.spec.containers for port in each.ports if port.name == "metrics")
             if pod.ready_since is not None and (port := next(ports, None)):

@@ -3,7 +3,7 @@
 It goes by the pods themselves, so it does not matter how a move ended, or whether the ledger was lost.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
@@ -11,39 +11,32 @@ from podspread.policies.model import Pod
 from podspread.policies.model.annotations.leaving import leaving_of
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import old_pod, replacement
-from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.pods.patching import FreshPod
 from podspread.webhook.cluster.pods.surged_pods import can_undo, replica_set_of, surge_move_of, undo
 from podspread.webhook.logs import log
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.pods.patch_queue import PatchQueue
 from podspread.webhook.reconciler.state import ContextSource
-from podspread.webhook.runtime import Runtime
 
 _PER_SECOND = 50
 
 
 class Leftovers:
-    def __init__(
-        self, api: Api, contexts: ContextSource, leading: Callable[[], bool], runtime: Runtime
-    ) -> None:
-        self._api, self._contexts, self._leading = api, contexts, leading
-        self._queue = PatchQueue(api, runtime, "undoing a surge", per_second=_PER_SECOND, longest_pause=15)
-
-    @property
-    def idle(self) -> bool:
-        return self._queue.idle
+    def __init__(self, env: Environment, contexts: ContextSource) -> None:
+        self._env, self._contexts = env, contexts
+        self.queue = PatchQueue(env, "undoing a surge", per_second=_PER_SECOND, longest_pause=15)
 
     def review(self, surged: Iterable[Pod], context: Context) -> None:
         # Old pods go first, since a ReplicaSet that gets one back deletes its pinned replacement by itself.
         for pod in sorted(surged, key=lambda pod: names.LEAVING not in pod.annotations):
             if _is_left_over(pod, context):
-                self._queue.submit(pod, self._undo)
+                self.queue.submit(pod, self._undo)
 
     def _undo(self, fresh: FreshPod) -> None:
         pod = fresh.pod
         with self._contexts.locked() as context:
             due = _is_left_over(pod, context)
-        if due and self._leading() and (done := undo(self._api, fresh)):
+        if due and self._env.leading() and (done := undo(self._env.api, fresh)):
             log("surge undone", namespace=pod.namespace, pod=pod.name, message=done)
 
 

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from podspread.policies.backoff import Backoff
 from podspread.policies.model import Pod
-from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.pods.patching import FreshPod, get_pod
 from podspread.webhook.logs import log
-from podspread.webhook.runtime import Runtime
+from podspread.webhook.reconciler.environment import Environment
 
 Edit = Callable[[FreshPod], None]
 
@@ -30,14 +29,12 @@ class PatchQueue:
     Namespaces take turns, so that one tenant's thousand pods keep nobody else's waiting.
     """
 
-    def __init__(
-        self, api: Api, runtime: Runtime, purpose: str, *, per_second: float, longest_pause: float
-    ) -> None:
-        self._api, self._runtime, self._purpose = api, runtime, purpose
+    def __init__(self, env: Environment, purpose: str, *, per_second: float, longest_pause: float) -> None:
+        self._api, self._runtime, self._purpose = env.api, env.runtime, purpose
         self._interval, self._backoff = 1 / per_second, Backoff(first=0.1, longest=longest_pause)
         self._tasks: dict[str, dict[str, _Task]] = {}  # By namespace and uid, the next in turn first.
         self._lock = threading.Lock()
-        self._wake = runtime.repeat(purpose, self._run_next)
+        self._wake = env.runtime.repeat(purpose, self._run_next)
 
     @property
     def idle(self) -> bool:

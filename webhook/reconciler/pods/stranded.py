@@ -13,11 +13,11 @@ from podspread.policies.planner.upkeep.stranded import stranded_pods
 from podspread.policies.reasons import Block
 from podspread.policies.workloads.owners import top_owner
 from podspread.webhook.logs import log
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.events import Reporter
 from podspread.webhook.reconciler.evictor import Evictor
 from podspread.webhook.reconciler.preflight import Preflight
-from podspread.webhook.reconciler.state import LeaderLedger
-from podspread.webhook.runtime import Runtime
+from podspread.webhook.reconciler.state import ContextSource
 
 _LEAST_INTERVAL = 5.0
 
@@ -25,17 +25,9 @@ _LEAST_INTERVAL = 5.0
 class StrandedPods:
     """Such pods are Pending, so nothing goes down, and all of one owner's can be evicted together."""
 
-    def __init__(
-        self,
-        *,
-        ledger: LeaderLedger,
-        preflight: Preflight,
-        evictor: Evictor,
-        reporter: Reporter,
-        runtime: Runtime,
-    ) -> None:
-        self._ledger, self._preflight, self._evictor = ledger, preflight, evictor
-        self._reporter, self._runtime = reporter, runtime
+    def __init__(self, env: Environment, contexts: ContextSource, reporter: Reporter) -> None:
+        self._preflight, self._evictor = Preflight(env, contexts), Evictor(env)
+        self._ledger, self._reporter, self._runtime = contexts.ledger, reporter, env.runtime
         self._not_before = 0.0
         self.idle = True
 
