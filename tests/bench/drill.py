@@ -47,4 +47,4 @@ def _placing_each_pod(case: str, cluster: BigCluster) -> Row:
         used = in_turns({"plan": plan(path), "drill": drill}, rounds=3)
 
     assert b'"stuck": [\n' in used["drill"].output
-    return ratio_row(f"drill with {case}: CPU", used["drill"], used["plan"], "plan", 6)
+    return ratio_row(f"drill with {case}: CPU", used["drill"], used["plan"], "plan", 2)

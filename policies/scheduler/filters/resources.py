@@ -105,11 +105,11 @@ class Resources(LastingFilter):
         return max([_ABOVE_ANY_PRIORITY - pod.spec.priority for pod in pods], default=0)
 
     def _idle_share(self, node: Node) -> int:
-        return sum(
-            max(0, self.free(resource, node)) * _WHOLE // node.allocatable[resource]
-            for resource in ("cpu", "memory")
-            if resource in node.allocatable
-        )
+        share = 0
+        for resource in ("cpu", "memory"):
+            if allocatable := node.allocatable.get(resource):
+                share += max(0, self.free(resource, node)) * _WHOLE // allocatable
+        return share
 
 
 def needs_of(pod: Pod) -> dict[str, int]:

@@ -50,10 +50,11 @@ def run_queue(
                 left.append((kind, pod))
         if len(left) == len(queue):
             return left
-        queue, refused = left, {kind for kind, pod in left if not (retry_all or may_wait_for_others(pod))}
+        samples = dict(left).items()
+        queue, refused = left, {kind for kind, pod in samples if not (retry_all or _may_wait_for_others(pod))}
 
 
-def may_wait_for_others(pod: Pod) -> bool:
+def _may_wait_for_others(pod: Pod) -> bool:
     """Whether another pod's arrival could open a node to it: as a partner, or in an emptier domain."""
     return any(rule.required for rule in pod.spec.constraints) or bool(affinity_terms(pod))
 
