@@ -10,7 +10,7 @@ from podspread.policies.model.nodes.domains import domain_of, has_placeholder_zo
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import allowed_by_spec_os, is_mixed
 from podspread.policies.mutation.changes import Facts
-from podspread.policies.mutation.warnings import WarningsCache
+from podspread.policies.mutation.warnings import admission_warnings
 from podspread.policies.planner.decide import Decision
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
@@ -59,8 +59,8 @@ class GroupWarnings:
 
     def __init__(self, scope: Scope) -> None:
         snapshot = self._snapshot = scope.snapshot
-        facts = Facts(snapshot.nodes or None, scope.stateful_set, scope.config.reconciler.enabled)
-        self._admission = WarningsCache(scope.config, facts)
+        self._facts = Facts(snapshot.nodes or None, scope.stateful_set, scope.config.reconciler.enabled)
+        self._config = scope.config
         self._shared_rules: dict[Hashable, str] = {}
         self._mixed_platforms = is_mixed(snapshot.nodes)
         self._several_zones = len(_zones(snapshot.nodes)) > 1
@@ -76,7 +76,7 @@ class GroupWarnings:
                 warning := self._shared_rule(rule, pod, group, layout.nodes)
             ):
                 yield warning
-        yield from self._admission.warnings_for(pod, spec, group.policy)
+        yield from admission_warnings(pod, spec, group.policy, self._config, self._facts)
 
     def _confinement(self, group: SiblingGroup, layout: Layout, spec: Spec) -> Iterator[str]:
         """With one domain to choose from, replicas are never skewed, and yet they fail together."""
