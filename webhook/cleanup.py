@@ -9,6 +9,7 @@ import msgspec
 
 from podspread.policies import names
 from podspread.policies.kinds import POD, Kind
+from podspread.policies.model.decoding.decode_pod import controller_of
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import Ledger, Phase
 from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
@@ -61,10 +62,6 @@ class _Pod(PodDetails):
     def may_be_surged(self) -> bool:
         annotations = self.metadata.annotations
         return names.LEAVING in annotations or (names.APPLIED in annotations and not self.spec.node_name)
-
-    @property
-    def has_controller(self) -> bool:
-        return any(owner.controller for owner in self.metadata.owner_references)
 
 
 def find_installation(api: Api) -> Installation:
@@ -217,7 +214,7 @@ def _release(api: Api, pod: _Pod) -> str | None:
         return None
     # Behind the affinity gate, the author's required terms are only preferred. A new pod has them back.
     weakened = names.AFFINITY_GATE in pod.our_gates
-    if weakened and pod.has_controller:
+    if weakened and controller_of(pod.metadata):
         ours = pod.metadata  # It has not started, so it passes every PodDisruptionBudget.
         evict(api, ours.namespace, ours.name, uid=ours.uid, resource_version=ours.resource_version)
         return "removed before it ran, so that its owner creates it again with its required affinity"

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import click
@@ -15,7 +16,7 @@ from podspread.webhook.cli.options import cluster_options, which_installation_op
 from podspread.webhook.cli.output.terminal import Progress, ascii_json, note
 from podspread.webhook.cluster.api import Api, connect
 from podspread.webhook.cluster.list_all import listings
-from podspread.webhook.cluster.release.find_release import Hidden, Installed, find_installed
+from podspread.webhook.cluster.release.find_release import Hidden, find_installed
 
 
 @click.command()
@@ -28,7 +29,9 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
     annotations. It only reads.
     """
     api = connect(kubeconfig=kubeconfig, context=context)
-    installed = _installed(api, installation)
+    installed = None
+    with suppress(Hidden):
+        installed = find_installed(api, which=installation)
     time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     complete: set[str] = set()
     # The List opens with its first item, so that a cluster which refuses us leaves no half of a file.
@@ -48,10 +51,3 @@ def _items(api: Api, complete: set[str]) -> Iterator[bytes]:
             yield from (redacted(kind, item) for item in items)
     if refused := sorted({kind.plural for kind in wanted if kind.qualified not in complete}):
         note(f"Left out, as this account may not list them: {', '.join(refused)}.")
-
-
-def _installed(api: Api, which: str | None) -> Installed | None:
-    try:
-        return find_installed(api, which=which)
-    except Hidden:
-        return None

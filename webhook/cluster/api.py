@@ -12,7 +12,7 @@ from podspread.policies.backoff import Backoff
 from podspread.policies.kinds import Kind
 from podspread.webhook.cluster.connection.transport import Reply, Request, Stream, Transport
 from podspread.webhook.cluster.errors import ApiError, ClusterError, suppress_status
-from podspread.webhook.cluster.objects import Identity, Json, read_as
+from podspread.webhook.cluster.objects import Identity, Json, ListMetadata, read_as
 
 __all__ = ["Api", "ApiError", "ClusterError", "Json", "Reply", "connect", "read_as"]
 
@@ -26,13 +26,8 @@ _THROTTLED_RETRIES = 4
 _MANAGER = {"fieldManager": "podspread"}
 
 
-class _PageMetadata(msgspec.Struct, frozen=True):
-    version: str = msgspec.field(default="", name="resourceVersion")
-    token: str = msgspec.field(default="", name="continue")
-
-
 class Page(msgspec.Struct):
-    metadata: _PageMetadata
+    metadata: ListMetadata
     items: Sequence[msgspec.Raw] | None
 
     def drain(self) -> Iterator[bytes]:

@@ -19,6 +19,11 @@ class Identity(msgspec.Struct, rename="camel"):
     resource_version: str = ""
 
 
+class ListMetadata(msgspec.Struct, frozen=True):
+    version: str = msgspec.field(default="", name="resourceVersion")
+    token: str = msgspec.field(default="", name="continue")
+
+
 class Metadata(wire.Metadata):
     resource_version: str = ""
 
@@ -57,6 +62,11 @@ class _PodStatus(msgspec.Struct, frozen=True):
 class PodDetails(Object):
     spec: _PodSpec
     status: _PodStatus = _PodStatus()
+
+    def port(self, name: str) -> int:
+        """Zero if no container has a port of that name."""
+        ports = (port for each in self.spec.containers for port in each.ports)
+        return next((port.container_port for port in ports if port.name == name), 0)
 
 
 class _Identified(msgspec.Struct):

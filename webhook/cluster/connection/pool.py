@@ -26,11 +26,8 @@ def connection_pool(settings: Configuration, proxy: SplitResult | None) -> urlli
     }
     if proxy is None:
         return urllib3.PoolManager(**options)
-    url, user, password = (
-        without_credentials(proxy),
-        unquote(proxy.username or ""),
-        unquote(proxy.password or ""),
-    )
+    url = without_credentials(proxy)
+    user, password = unquote(proxy.username or ""), unquote(proxy.password or "")
     if proxy.scheme.startswith("socks5"):
         # kubectl lets the proxy resolve the server's name, which urllib3 calls socks5h.
         return SOCKSProxyManager(

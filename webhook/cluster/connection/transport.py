@@ -13,6 +13,7 @@ import msgspec
 import urllib3
 
 from podspread.webhook.cluster.errors import ApiError, ClusterError, StreamCut
+from podspread.webhook.cluster.objects import ListMetadata
 
 if TYPE_CHECKING:
     from podspread.webhook.cluster.connection.credentials import Credentials
@@ -43,21 +44,17 @@ class _Cause(msgspec.Struct):
     reason: str = ""
 
 
-class _Details(msgspec.Struct, rename="camel"):
+class _Details(msgspec.Struct, frozen=True, rename="camel"):
     retry_after_seconds: int = 0
-    causes: list[_Cause] = []
-
-
-class _Continuation(msgspec.Struct):
-    token: str = msgspec.field(default="", name="continue")
+    causes: tuple[_Cause, ...] = ()
 
 
 class _Status(msgspec.Struct):
     code: int = 500
     reason: str = ""
     message: str = ""
-    details: _Details = msgspec.field(default_factory=_Details)
-    metadata: _Continuation = msgspec.field(default_factory=_Continuation)
+    details: _Details = _Details()
+    metadata: ListMetadata = ListMetadata()
 
 
 class Stream:
@@ -131,26 +128,21 @@ class Transport:
         headers.update({"Accept": JSON, "Content-Type": request.content_type, "User-Agent": "podspread"})
         if "limit" in request.query:  # A page of a list costs less to inflate than to receive whole.
             headers["Accept-Encoding"] = "gzip"
-        with _reaching(credentials.route), self._reloading_after_tls_error():
-            return credentials.pool.urlopen(
-                request.method,
-                credentials.host + request.path + (query and f"?{query}"),
-                body=request.body,
-                headers=headers,
-                timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            )
-
-    @contextmanager
-    def _reloading_after_tls_error(self) -> Iterator[None]:
-        """The cluster's CA may have been rotated. The next request then uses the new file."""
-        try:
-            yield
-        except urllib3.exceptions.SSLError:
-            self._credentials.reload()
-            raise
+        with _reaching(credentials.route):
+            try:
+                return credentials.pool.urlopen(
+                    request.method,
+                    credentials.host + request.path + (query and f"?{query}"),
+                    body=request.body,
+                    headers=headers,
+                    timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                )
+            except urllib3.exceptions.SSLError:
+                credentials.reload()  # The cluster's CA may have been rotated.
+                raise
 
     def _read(self, response: urllib3.BaseHTTPResponse) -> bytes:
         with _reaching(self._credentials.route):

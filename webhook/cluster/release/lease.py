@@ -156,7 +156,7 @@ class LeaseObserver:
             self._fresh_until = -math.inf
         elif not before or spec.renew_time != before.renew_time:
             # After a list we did not see the renewal happen, so use its timestamp until the next renewal.
-            age = 0.0 if self.watch.current else _age(spec)
+            age = 0.0 if self.watch.current else abs(time.time() - spec.renewed_at)
             self._fresh_until = time.monotonic() + (spec.lease_duration_seconds or 0) - age
 
 
@@ -168,7 +168,3 @@ def read_lease(api: Api, installation: Installation) -> LeaseSpec:
 
 def _spec_of(lease: Json) -> LeaseSpec:
     return read_as(_Lease, lease).spec
-
-
-def _age(spec: LeaseSpec) -> float:
-    return abs(time.time() - spec.renewed_at) if spec.renew_time else math.inf

@@ -4,7 +4,6 @@ import http.client
 from collections.abc import Callable
 from contextlib import closing
 from http import HTTPStatus
-from typing import NamedTuple
 
 from podspread.policies.kinds import POD
 from podspread.policies.reasons import Block, unreachable
@@ -19,13 +18,6 @@ _ASK_EVERY = 0.02
 AskWebhook = Callable[[str, int, str], bool]  # Whether the pod at an address and port knows a move's id.
 
 
-class _Replica(NamedTuple):
-    name: str
-    address: str
-    port: int
-    leaving: bool
-
-
 class WebhookCheck:
     def __init__(self, env: Environment, ask: AskWebhook) -> None:
         self._env, self._ask = env, ask
@@ -38,27 +30,22 @@ class WebhookCheck:
         for replica in replicas:
             while trouble := self._trouble(replica, move):
                 if self._env.runtime.monotonic() > deadline:
-                    return unreachable(f"webhook pod {replica.name} {trouble}")
+                    return unreachable(f"webhook pod {replica.metadata.name} {trouble}")
                 self._env.runtime.sleep(_ASK_EVERY)
         return None
 
-    def _ready_replicas(self) -> list[_Replica]:
-        replicas, ours = [], self._env.installation
-        for json in self._env.api.list(POD, namespace=ours.namespace, labels=ours.webhook_selector):
-            pod, whole = FreshPod.of(json).pod, read_as(PodDetails, json)
-            ports = (port for each in whole.spec.containers for port in each.ports if port.name == "metrics")
-            if pod.ready_since is not None and (port := next(ports, None)):
-                replicas.append(
-                    _Replica(pod.name, whole.status.address, port.container_port, pod.terminating)
-                )
-        return replicas
+    def _ready_replicas(self) -> list[PodDetails]:
+        ours = self._env.installation
+        listed = self._env.api.list(POD, namespace=ours.namespace, labels=ours.webhook_selector)
+        ready = (read_as(PodDetails, it) for it in listed if FreshPod.of(it).pod.ready_since is not None)
+        return [each for each in ready if each.port("metrics")]
 
-    def _trouble(self, replica: _Replica, move: str) -> str:
+    def _trouble(self, replica: PodDetails, move: str) -> str:
         try:
-            known = self._ask(replica.address, replica.port, move)
+            known = self._ask(replica.status.address, replica.port("metrics"), move)
         except (OSError, http.client.HTTPException) as error:
             # A replica that drains still answers the API server. One that has exited answers nobody.
-            exited = replica.leaving and isinstance(error, ConnectionRefusedError)
+            exited = replica.metadata.deletion_timestamp and isinstance(error, ConnectionRefusedError)
             return "" if exited else f"does not answer on its metrics port ({error})"
         return "" if known else "has not heard of the move, so its watch lags"
 
