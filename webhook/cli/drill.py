@@ -16,7 +16,13 @@ from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.planner import Plan, make_plan
 from podspread.policies.workloads.scope import Scope
-from podspread.webhook.cli.options import is_named, workload_argument
+from podspread.webhook.cli.options import (
+    is_named,
+    namespace_option,
+    output_option,
+    policy_option,
+    workload_argument,
+)
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cli.subject import Subject, read_subject, subject_options
@@ -38,9 +44,9 @@ _FAILS: dict[str, Callable[[Effect], object]] = {
     help="Each value of this node label in turn, or the nodes with this value; several values are lost "
     "together. `zone` and `node` are short for the usual keys, and are the default.",
 )
-@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's workloads.")
+@namespace_option
 @click.option("--after-plan", is_flag=True, help="As the cluster would be after the moves of `plan`.")
-@click.option("--policy", metavar="NAME", help="Try this policy on pods that have none.")
+@policy_option
 @click.option(
     "--nodes-removed", is_flag=True, help="The Node objects are deleted, and do not stay unreachable."
 )
@@ -50,9 +56,7 @@ _FAILS: dict[str, Callable[[Effect], object]] = {
     multiple=True,
     help="Exit 1 if a workload of several replicas goes down, falls below its budget, or has replicas stuck.",
 )
-@click.option(
-    "-o", "--output", type=click.Choice(["table", "json", "html"]), default="table", show_default=True
-)
+@output_option("table", "json", "html")
 @click.option("--all", "everything", is_flag=True, help="Draw every loss of every workload in the table.")
 @subject_options
 def drill(
@@ -102,9 +106,10 @@ def drill(
 
         show_page(now, planned, warnings, policy=policy)
     else:
-        from podspread.webhook.cli.output.drill_table import show_table
+        from podspread.webhook.cli.output.drill_table import drill_table
+        from podspread.webhook.cli.output.layout import draw
 
-        show_table(result, warnings, after_plan=after_plan, detailed=everything or workload is not None)
+        draw(drill_table(result, warnings, after_plan=after_plan, detailed=everything or bool(workload)))
     effects = (each for failure in result.failures for each in failure.effects if each.replicas > 1)
     if fail_on and any(_FAILS[name](each) for each in effects for name in fail_on):
         sys.exit(1)

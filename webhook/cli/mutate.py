@@ -18,7 +18,7 @@ from podspread.policies.mutation.admit import Mutation
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cli.input.files import MAX_MANIFESTS, read_manifests, read_snapshot
 from podspread.webhook.cli.input.text import STANDARD_INPUT, name_of, reading
-from podspread.webhook.cli.options import FILE, config_options, named_policy
+from podspread.webhook.cli.options import FILE, config_options, named_policy, output_option
 from podspread.webhook.cli.output.terminal import note, show
 from podspread.webhook.cli.output.yaml_output import diff_lines, to_yaml
 
@@ -35,7 +35,7 @@ class _Preview(NamedTuple):
 @click.option("--policy", metavar="NAME", help="The policy of the pods' namespace.  [default: default]")
 @click.option("--cluster", type=FILE, metavar="FILE", help="A dump, for the nodes and their labels.")
 @click.option("-n", "--namespace", metavar="NAME", help="For objects that name no namespace.")
-@click.option("-o", "--output", type=click.Choice(["yaml", "json"]), default="yaml", show_default=True)
+@output_option("yaml", "json")
 @click.option("--diff", is_flag=True, help="Show only what admission changes. With -o json, as JSON patches.")
 @config_options
 def mutate(

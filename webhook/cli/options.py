@@ -17,6 +17,16 @@ from podspread.webhook.installation import Installation
 Command = Callable[..., Any]
 
 FILE = click.Path(allow_dash=True, readable=False)  # Whoever opens it says what is wrong with it.
+PORT = click.IntRange(0, 65535)
+
+workload_argument = click.argument("workload", required=False, metavar="[[NAMESPACE/]NAME]")
+namespace_option = click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's workloads.")
+policy_option = click.option("--policy", metavar="NAME", help="Try this policy on pods that have none.")
+which_installation_option = click.option(
+    "--installation",
+    metavar="NAMESPACE[/NAME]",
+    help="The release to read, if there are several or only its namespace may be read.",
+)
 
 
 class Duration(click.ParamType[float]):
@@ -88,15 +98,9 @@ def installation_options(command: Command) -> Command:
     return with_installation
 
 
-def which_installation_option(command: Command) -> Command:
-    """--installation, for a command that finds the release by itself. Passes `installation`."""
-    text = "The release to read, if there are several or only its namespace may be read."
-    return click.option("--installation", metavar="NAMESPACE[/NAME]", help=text)(command)
-
-
-def workload_argument(command: Command) -> Command:
-    """Passes `workload`, for `is_named`."""
-    return click.argument("workload", required=False, metavar="[[NAMESPACE/]NAME]")(command)
+def output_option(*forms: str) -> Callable[[Command], Command]:
+    """The first form is the default."""
+    return click.option("-o", "--output", type=click.Choice(forms), default=forms[0], show_default=True)
 
 
 def is_named(workload: str | None, owner: OwnerRef) -> bool:

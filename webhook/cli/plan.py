@@ -14,7 +14,14 @@ from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.planner import make_plan
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
-from podspread.webhook.cli.options import is_named, workload_argument
+from podspread.policies.planner.results.risk import worst_first
+from podspread.webhook.cli.options import (
+    is_named,
+    namespace_option,
+    output_option,
+    policy_option,
+    workload_argument,
+)
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress, note
 from podspread.webhook.cli.subject import read_subject, subject_options
@@ -24,12 +31,12 @@ _TIMES = click.DateTime(["%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%dT%H:%M%z"])
 
 @click.command()
 @workload_argument
-@click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's workloads.")
-@click.option("--policy", metavar="NAME", help="Try this policy on pods that have none.")
+@namespace_option
+@policy_option
 @click.option(
     "--check", is_flag=True, help="Exit 1 if a move would help, or a skewed workload is all in one domain."
 )
-@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@output_option("table", "json")
 @click.option("--all", "everything", is_flag=True, help="Draw every workload, domain and move in the table.")
 @click.option("--at", type=_TIMES, metavar="TIME", help="Plan as of this time, such as 2030-01-31T22:00Z.")
 @subject_options
@@ -73,10 +80,12 @@ def plan(
     if output == "json":
         show_json(result)
     else:
-        from podspread.webhook.cli.output.plan_table import show_table  # Imports rich.
+        from podspread.webhook.cli.output.layout import draw
+        from podspread.webhook.cli.output.plan_table import plan_table  # Imports rich.
 
-        zones = in_domains(subject.snapshot.nodes, names.ZONE).domains(names.ZONE)
-        show_table(result, placements(made), zones, summary=workload is None, everything=everything)
+        zones = sorted(in_domains(subject.snapshot.nodes, names.ZONE).domains(names.ZONE))
+        ranked = worst_first(result["workloads"], placements(made), zones)
+        draw(plan_table(ranked, result["warnings"], zones, summary=workload is None, everything=everything))
     if check:
         _check(result["workloads"], stacked=bool(stacked_past_bound(made)))
 
@@ -84,13 +93,8 @@ def plan(
 def _check(workloads: list[dict[str, Any]], *, stacked: bool) -> None:
     if stacked or any(each["moves"] for each in workloads):
         sys.exit(1)
+    spreads = (spread for each in workloads for spread in each["spread"])
     if not workloads:
         note("--check had nothing to check: no workload has a policy.")
-    elif not any(
-        spread["domains"] > 1 and _placed(spread) > 1 for it in workloads for spread in it["spread"]
-    ):
+    elif not any(it["domains"] > 1 and sum(it["now"].values()) > 1 for it in spreads):
         note("--check had nothing to check: no workload has several replicas and several domains.")
-
-
-def _placed(spread: dict[str, Any]) -> int:
-    return sum(spread["now"].values())

@@ -9,7 +9,7 @@ import click
 from podspread.policies.config.schema import Config
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook import logs
-from podspread.webhook.cli.options import cluster_options, config_options, installation_options
+from podspread.webhook.cli.options import PORT, cluster_options, config_options, installation_options
 from podspread.webhook.cli.output.terminal import printable
 from podspread.webhook.cluster.api import connect
 from podspread.webhook.cluster.watch import check_access
@@ -26,7 +26,7 @@ from podspread.webhook.reconciler.dry_run import preview
 @click.option("--dry-run", is_flag=True, help="Write nothing, and log what would be done.")
 @click.option(
     "--metrics-port",
-    type=click.IntRange(0, 65535),
+    type=PORT,
     default=METRICS_PORT,
     show_default=True,
     metavar="PORT",
@@ -48,9 +48,9 @@ def reconcile(
     PODSPREAD_ADDRESS is the address to listen on; unset, all addresses.
     """
     logs.configure()
+    api = connect(kubeconfig=kubeconfig, context=context)
     if once and dry_run:
         gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
-        api = connect(kubeconfig=kubeconfig, context=context)
         for line in preview(api, installation, config):
             click.echo(printable(line))
         gc.freeze()  # Even the collection at exit.
@@ -59,7 +59,6 @@ def reconcile(
     from podspread.webhook.metrics_server import StatusServer
     from podspread.webhook.reconciler.main import Reconciler
 
-    api = connect(kubeconfig=kubeconfig, context=context)
     reconciler = Reconciler(api, installation, config, dry_run=dry_run)
     # A handler runs on the main thread, which may at that moment hold the lock that `stop` needs.
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=reconciler.stop).start())

@@ -17,6 +17,7 @@ from podspread.webhook.admission.certificates.sources import MountedFiles, Share
 from podspread.webhook.admission.main import run_webhook
 from podspread.webhook.cli.options import (
     FILE,
+    PORT,
     Duration,
     cluster_options,
     config_options,
@@ -25,7 +26,6 @@ from podspread.webhook.cli.options import (
 from podspread.webhook.cluster.api import connect
 from podspread.webhook.installation import METRICS_PORT, Installation
 
-_PORT = click.IntRange(0, 65535)
 _PEM = click.Path(readable=False, path_type=Path)
 _SHORTEST_LIFETIME = 10  # Seconds. Renewal at half of less would leave no time for the handover.
 
@@ -43,10 +43,10 @@ def _lifetime(_context: click.Context, _option: click.Parameter, seconds: float)
 @click.option(
     "--cluster", type=FILE, metavar="FILE", help="Take the nodes from a dump, and use no API server."
 )
-@click.option("--port", type=_PORT, default=10250, metavar="PORT", help="For the webhook, over TLS.")
+@click.option("--port", type=PORT, default=10250, metavar="PORT", help="For the webhook, over TLS.")
 @click.option(
     "--metrics-port",
-    type=_PORT,
+    type=PORT,
     metavar="PORT",
     help=f"For metrics and probes, over HTTP.  [default: {METRICS_PORT}; with --cluster, none]",
 )

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from podspread.webhook.cli.options import Duration, cluster_options, which_installation_option
+from podspread.webhook.cli.options import Duration, cluster_options, output_option, which_installation_option
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cluster.api import connect
@@ -17,7 +17,7 @@ from podspread.webhook.status.report import status_of
 @click.command()
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's moves.")
 @click.option("--since", type=Duration(), help="Only the moves that ended within this time, such as 12h.")
-@click.option("-o", "--output", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@output_option("table", "json")
 @click.option("--all", "everything", is_flag=True, help="Draw every move, not only the last ten.")
 @which_installation_option
 @cluster_options
@@ -49,7 +49,8 @@ def status(
     if output == "json":
         show_json(result)
     else:
-        from podspread.webhook.cli.output.status_table import draw_status
+        from podspread.webhook.cli.output.layout import draw
+        from podspread.webhook.cli.output.status_table import status_table
 
-        draw_status(result, namespace=namespace, since=since, everything=everything)
+        draw(status_table(result, namespace=namespace, since=since, everything=everything))
     sys.exit(1 if result["problems"] else 0)

@@ -1,6 +1,9 @@
 """A drill for people: the verdict, each loss in numbers, then one line a workload, worst first."""
 
 from collections.abc import Iterator
+from itertools import chain
+
+from rich.text import Text
 
 from podspread.policies import names
 from podspread.policies.drills import Drill
@@ -9,18 +12,14 @@ from podspread.policies.drills.risk import Case, Exposure, Risk, Tally, all_find
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.drill_summary import loss_name, name_of
-from podspread.webhook.cli.output.layout import BLANK, Block, Cell, Remark, Row, paragraph, text
+from podspread.webhook.cli.output.layout import BLANK, Cell, Remark, Row, paragraph, text
 from podspread.webhook.cli.output.terminal import ARROW, counted
 
 _MOST_LOSSES = 6
 _COLOURS = {Impact.DOWN: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: ""}
 
 
-def show_table(drill: Drill, warnings: list[str], *, after_plan: bool, detailed: bool) -> None:
-    layout.draw(_blocks(drill, warnings, after_plan, detailed))
-
-
-def _blocks(drill: Drill, warnings: list[str], after_plan: bool, detailed: bool) -> Iterator[Block]:
+def drill_table(drill: Drill, warnings: list[str], *, after_plan: bool, detailed: bool) -> Iterator[Text]:
     found = exposures(drill.failures)
     verdict = ["After the plan's moves:" if after_plan else None]
     if not (found and detailed and len(drill.workloads) == 1):  # The details of one workload say it all.
@@ -29,12 +28,12 @@ def _blocks(drill: Drill, warnings: list[str], after_plan: bool, detailed: bool)
     yield from layout.notes(warnings)
     if found:
         yield from _losses(drill, found, detailed)
-        yield from _all_details(found) if detailed else _overview(found)
+        yield from chain.from_iterable(map(_details, found)) if detailed else _overview(found)
         yield BLANK
         yield paragraph(text(_legend(found, detailed), "dim"))
 
 
-def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Block]:
+def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Text]:
     if len(drill.workloads) > 1:
         titles = ["Workloads hit by losing", "Nodes", "Down", "Lone", "Below PDB", "Degraded", "Stuck"]
         yield BLANK
@@ -61,7 +60,7 @@ def _loss_rows(drill: Drill, detailed: bool) -> Iterator[Row]:
             yield from layout.cut(losses, row, most=len(losses) if detailed else _MOST_LOSSES)
 
 
-def _overview(found: list[Exposure]) -> Iterator[Block]:
+def _overview(found: list[Exposure]) -> Iterator[Text]:
     rows: list[Row] = []
     for heading, group in summary.by_heading(found):
         rows += layout.section(heading, group, _workload_row, healthy=group[0].risk is Risk.DEGRADED)
@@ -92,17 +91,12 @@ def _remarks(exposure: Exposure) -> Iterator[Remark]:
             yield Remark(name_of(exposure.workload.owner), why.reason.value, when + why.message, why.advice)
 
 
-def _all_details(found: list[Exposure]) -> Iterator[Block]:
-    for each in found:
-        yield BLANK
-        yield from _details(each)
-
-
-def _details(exposure: Exposure) -> Iterator[Block]:
+def _details(exposure: Exposure) -> Iterator[Text]:
     workload, cases = exposure.workload, sorted(exposure.cases, key=Case.severity)
     about = f"{workload.owner.bare_kind}, {counted(len(workload.replicas), 'replica')}"
     if workload.ready < len(workload.replicas):
         about += f", {workload.ready:,} Ready"
+    yield BLANK
     yield paragraph(text(name_of(workload.owner), "bold"), f"  {about}")
     yield paragraph(text(*summary.heading(exposure)), indent=2)
     yield from layout.columns(["Loss", "Impact", "Pods", "Stuck"], map(_case_row, cases), indent=2)

@@ -2,19 +2,15 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, zip_longest
 from typing import NamedTuple, TypeVar
 
 from rich.cells import cell_len
-from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.segment import Segment, Segments
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
 from podspread.webhook.cli.output.terminal import ARROW, printable, show
 
-Block = RenderableType
 Cell = str | int | Text  # A column of numbers is aligned right.
 
 BLANK = Text()
@@ -25,8 +21,8 @@ _Subjects = dict[tuple[str, str], list[str]]  # By message and advice.
 _MOST_SUBJECTS = 4
 _MOST_AT_RISK = 30
 _MOST_HEALTHY = 10
-_BLOCKS_AT_ONCE = 1000
 _NARROWEST, _NARROW = 40, 50
+_CONSOLE = Console()  # Only for wrapping.
 
 
 class Heading(NamedTuple):
@@ -58,22 +54,18 @@ def unbroken(words: str) -> Text:
     return Text(printable(words), no_wrap=True)
 
 
-def paragraph(*parts: str | Text, indent: int = 0, hang: int = 0) -> Block:
+def paragraph(*parts: str | Text, indent: int = 0, hang: int = 0) -> Text:
     """Wrapped between words. Lines after the first are indented by `hang` more."""
     whole = Text.assemble(*map(_as_text, parts))
-    if indent + whole.cell_len > _width():
-        lines = whole.wrap(Console(), _width() - indent - hang)
-        for line in lines:
-            line.rstrip()
-        whole = Text("\n" + " " * (indent + hang)).join(lines)
-    return Text.assemble(" " * indent, whole)
+    lines = [whole] if indent + whole.cell_len <= _width() else _wrapped(whole, _width() - indent - hang)
+    return Text.assemble(" " * indent, Text("\n" + " " * (indent + hang)).join(lines))
 
 
-def columns(titles: Sequence[str], rows: Iterable[Row], *, indent: int = 0) -> list[Block]:
+def columns(titles: Sequence[str], rows: Iterable[Row], *, indent: int = 0) -> Iterator[Text]:
     """A table without borders. Where the terminal is too narrow, cells wrap between words.
 
     A name that is too long for the first column gets a line of its own, above the rest of its row.
-    One `rich.Table` takes six times the CPU, and has no heading that spans its columns.
+    `rich.Table` would break names, and has no heading that spans its columns.
     """
     rows = list(rows)
     numeric = [
@@ -84,11 +76,10 @@ def columns(titles: Sequence[str], rows: Iterable[Row], *, indent: int = 0) -> l
     if any(titles):
         lines.insert(0, [text(title, "underline") for title in titles])
     widths = _fitted(list(zip(*(it for it in lines if isinstance(it, list)), strict=True)), indent)
-    gap = _gap()
-    blocks: list[Block] = []
     for line in lines:
-        blocks += [text(*line)] if isinstance(line, Heading) else _row(line, widths, numeric, indent, gap)
-    return blocks
+        yield from (
+            [paragraph(text(*line))] if isinstance(line, Heading) else _row(line, widths, numeric, indent)
+        )
 
 
 def section(
@@ -111,7 +102,7 @@ def cut(items: Sequence[_T], row: Callable[[_T], Row], *, most: int) -> list[Row
 
 def remarks(
     entries: Iterable[Remark], *, most: int = MOST_REMARKS, terse: bool = False, indent: int = 0
-) -> Iterator[Block]:
+) -> Iterator[Text]:
     """Each reason, its first few messages with their subjects, and their advice.
 
     With `terse`, a reason that has one message is one paragraph, as the table above has its subjects.
@@ -133,7 +124,7 @@ def _grouped(entries: Iterable[Remark]) -> dict[str, _Subjects]:
     return grouped
 
 
-def _messages(subjects: _Subjects, most: int, indent: int) -> Iterator[Block]:
+def _messages(subjects: _Subjects, most: int, indent: int) -> Iterator[Text]:
     by_advice: dict[str, list[str]] = {}
     for (message, advice), its in islice(subjects.items(), most):
         more = f" ({len(its) - 1:,} more alike)" if len(its) > _MOST_SUBJECTS else ""
@@ -151,25 +142,16 @@ def change(before: object, after: object) -> Text:
     return unbroken(f"{before}" if before == after else f"{before} {ARROW} {after}")
 
 
-def notes(warnings: Iterable[str]) -> list[Block]:
+def notes(warnings: Iterable[str]) -> list[Text]:
     return [paragraph(text("Note: ", "yellow"), each, hang=2) for each in warnings]
 
 
-def draw(blocks: Iterable[Block]) -> None:
+def draw(blocks: Iterable[Text]) -> None:
     """To standard output, as wide as `COLUMNS` or the terminal, or else 80 columns."""
-    console = Console(width=_width(), height=25)
-    blocks = dropwhile(lambda block: block is BLANK, blocks)
-    while batch := list(islice(blocks, _BLOCKS_AT_ONCE)):
-        with console.capture() as captured:
-            console.print(Segments(each for block in batch for each in _segments(block, console)), crop=False)
-        show(line.rstrip() for line in captured.get().splitlines())
-
-
-def _segments(block: Block, console: Console) -> Iterable[Segment]:
-    """Most lines fit as they are, and wrapping is what takes rich the longest."""
-    if isinstance(block, Text) and block.cell_len <= console.width:
-        return Text.assemble(block).render(console, end="\n")
-    return console.render(block)
+    console = Console()
+    with console.capture() as captured:
+        console.print(*dropwhile(lambda block: block is BLANK, blocks), sep="\n", soft_wrap=True)
+    show(line.rstrip() for line in captured.get().splitlines())
 
 
 def _width() -> int:
@@ -199,24 +181,22 @@ def _longest_word(cell: Text) -> int:
     return max(1, *map(cell_len, [cell.plain] if cell.no_wrap else cell.plain.split(" ")))
 
 
-def _row(cells: list[Text], widths: list[int], numeric: list[bool], indent: int, gap: int) -> Iterator[Block]:
+def _row(cells: list[Text], widths: list[int], numeric: list[bool], indent: int) -> Iterator[Text]:
     if cells[0] and _longest_word(cells[0]) > widths[0]:
         yield paragraph(cells[0], indent=indent)
         cells = [Text(), *cells[1:]]
-    if any(cell.cell_len > width for cell, width in zip(cells, widths, strict=True)):
-        table = Table.grid(padding=(0, gap, 0, 0))
-        for width, right in zip(widths, numeric, strict=True):
-            table.add_column(width=width, justify="right" if right else "left", overflow="fold")
-        table.add_row(*map(Text.assemble, cells))  # As a last resort, even a `no_wrap` cell wraps.
-        yield Padding(table, (0, 0, 0, indent), expand=False)
-        return
-    line = Text(" " * indent)
-    for cell, width, right in zip(cells, widths, numeric, strict=True):
-        spaces = " " * (width - cell.cell_len)
-        line.append_text(Text.assemble(spaces, cell) if right else Text.assemble(cell, spaces))
-        line.append(" " * gap)
-    line.rstrip()
-    yield line
+    gap = " " * _gap()
+    for parts in zip_longest(*map(_wrapped, cells, widths), fillvalue=BLANK):
+        line: list[str | Text] = [" " * indent]
+        for part, width, right in zip(parts, widths, numeric, strict=True):
+            spaces = " " * (width - part.cell_len)
+            line += (spaces, part, gap) if right else (part, spaces, gap)
+        yield Text.assemble(*line)
+
+
+def _wrapped(words: Text, width: int) -> Iterable[Text]:
+    """As a last resort, even an `unbroken` cell wraps."""
+    return [words] if words.cell_len <= width else words.wrap(_CONSOLE, width, no_wrap=False)
 
 
 def _as_text(cell: Cell) -> Text:

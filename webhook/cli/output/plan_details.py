@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rich.text import Text
+
 from podspread.policies.planner.results.risk import Ranked, Risk
-from podspread.webhook.cli.output.layout import Block, Cell, columns, paragraph, text, unbroken
+from podspread.webhook.cli.output.layout import BLANK, Cell, columns, paragraph, text, unbroken
 from podspread.webhook.cli.output.terminal import BLOCK, counted, key_noun
 
 COLOURS = {
@@ -16,11 +18,12 @@ COLOURS = {
 _BAR = 12
 
 
-def details(workload: Ranked) -> Iterator[Block]:
+def details(workload: Ranked) -> Iterator[Text]:
     entry = workload.entry
     about = f"{entry['kind']}, {counted(entry['replicas'], 'replica')}, policy {entry['policy']}"
     if pending := workload.placement.pending:
         about += f", {pending:,} Pending"
+    yield BLANK
     yield paragraph(text(workload.name, "bold"), f"  {about}")
     yield paragraph(text(workload.risk.value, COLOURS[workload.risk]), indent=2)
     placed = max((sum(each["now"].values()) for each in entry["spread"]), default=0)
@@ -50,7 +53,7 @@ def _bar(pods: int, most: int) -> Cell:
     return unbroken(f"{BLOCK * -(-pods * _BAR // most)} {pods}".strip())
 
 
-def _move(move: dict[str, Any], paused: bool) -> Block:
+def _move(move: dict[str, Any], paused: bool) -> Text:
     target = move["to"] or f"{move['room']}, which is yet to come"
     verb = text(f"{'if resumed, ' if paused else ''}{move['method']}", "green")
     return paragraph(verb, f" {move['pod']} from {move['from']} to {target}", indent=2, hang=2)

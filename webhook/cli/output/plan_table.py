@@ -1,17 +1,18 @@
 """A plan for people: the verdict, each zone in numbers, then one line a workload, worst first."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 from typing import Any
 
+from rich.text import Text
+
 from podspread.policies import names
 from podspread.policies.model.nodes.domains import NO_ZONE
-from podspread.policies.planner.results.report import Placement
-from podspread.policies.planner.results.risk import Counts, Ranked, Risk, worst_first
+from podspread.policies.planner.results.risk import Counts, Ranked, Risk
 from podspread.webhook.cli.output import layout
-from podspread.webhook.cli.output.layout import BLANK, Block, Cell, Remark, Row, change, paragraph, text
+from podspread.webhook.cli.output.layout import BLANK, Cell, Remark, Row, change, paragraph, text
 from podspread.webhook.cli.output.plan_details import COLOURS, details
 from podspread.webhook.cli.output.terminal import ARROW, counted, zone_letters
 
@@ -31,22 +32,10 @@ _NO_WORKLOADS = (
 )
 
 
-def show_table(
-    plan: dict[str, Any],
-    placements: list[Placement],
-    zones: Collection[str],
-    *,
-    summary: bool,
-    everything: bool,
-) -> None:
+def plan_table(
+    workloads: list[Ranked], warnings: list[str], zones: list[str], *, summary: bool, everything: bool
+) -> Iterator[Text]:
     """Without `summary`, only each workload's details."""
-    workloads = worst_first(plan["workloads"], placements, zones)
-    layout.draw(_blocks(workloads, plan["warnings"], sorted(zones), summary, everything))
-
-
-def _blocks(
-    workloads: list[Ranked], warnings: list[str], zones: list[str], summary: bool, everything: bool
-) -> Iterator[Block]:
     if zones and any(NO_ZONE in each.now.by_zone for each in workloads):
         zones = [*zones, NO_ZONE]
     if summary:
@@ -57,7 +46,6 @@ def _blocks(
         yield from _zone_table(workloads, zones, everything)
     if everything or not summary:
         for each in workloads:
-            yield BLANK
             yield from details(each)
     elif workloads:
         yield from _overview(workloads, zones)
@@ -80,7 +68,7 @@ def _verdict(workloads: list[Ranked]) -> Iterator[str]:
         yield f"At risk: {', '.join(confined)}."
 
 
-def _zone_table(workloads: list[Ranked], zones: list[str], everything: bool) -> list[Block]:
+def _zone_table(workloads: list[Ranked], zones: list[str], everything: bool) -> Iterator[Text]:
     distinct = {each.placement.owners: each for each in workloads}.values()  # Owners may share their pods.
     now = _by_zone([(each.risk, each.now) for each in distinct])
     planned = _by_zone([(each.risk, each.planned) for each in distinct])
@@ -104,7 +92,7 @@ def _by_zone(workloads: list[tuple[Risk, Counts]]) -> tuple[Counter[Any], ...]:
     return replicas, confined, Counter(counts.only_zone for risk, counts in workloads if risk is Risk.LONE)
 
 
-def _overview(workloads: list[Ranked], zones: list[str]) -> Iterator[Block]:
+def _overview(workloads: list[Ranked], zones: list[str]) -> Iterator[Text]:
     row = partial(_row, zones=zones, common=_common_waits(workloads))
     rows: list[Row] = []
     for risk, group in groupby(workloads, key=lambda each: each.risk):

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
+from rich.text import Text
+
 from podspread.policies.config.duration import format_duration
-from podspread.webhook.cli.output.layout import BLANK, Block, columns, draw, paragraph, text
+from podspread.webhook.cli.output.layout import BLANK, columns, paragraph, text
 from podspread.webhook.cli.output.terminal import counted
 
 _Json = dict[str, Any]
@@ -23,22 +25,17 @@ _PHASES = {
 _STYLES = {"succeeded": "green", "failed": "red", "missed": "yellow", "rolled_back": "yellow"}
 
 
-def draw_status(status: _Json, *, namespace: str | None, since: float | None, everything: bool) -> None:
+def status_table(
+    status: _Json, *, namespace: str | None, since: float | None, everything: bool
+) -> list[Text]:
     where = f" in namespace {namespace}" if namespace else ""
     when = "" if since is None else f" in the last {format_duration(since)}"
     shown = status["history"] if everything or since is not None else status["history"][-_MOST_SHOWN:]
-    draw(
-        [
-            *_health(status),
-            BLANK,
-            *_open(status["open"], where),
-            BLANK,
-            *_history(status["history"], shown, where + when),
-        ]
-    )
+    history = _history(status["history"], shown, where + when)
+    return [*_health(status), BLANK, *_open(status["open"], where), BLANK, *history]
 
 
-def _health(status: _Json) -> Iterator[Block]:
+def _health(status: _Json) -> Iterator[Text]:
     problems = status["problems"]
     verdict = f"has {counted(len(problems), 'problem')}." if problems else "is healthy."
     yield paragraph(text(f"{status['installation']} {verdict}", "bold red" if problems else "bold green"))
@@ -60,7 +57,7 @@ def _health(status: _Json) -> Iterator[Block]:
         yield from columns(["", ""], [("Note:", note) for note in status["notes"]])
 
 
-def _open(moves: list[_Json], where: str) -> Iterator[Block]:
+def _open(moves: list[_Json], where: str) -> Iterator[Text]:
     if not moves:
         yield paragraph(f"No open move is known{where}.")
         return
@@ -69,7 +66,7 @@ def _open(moves: list[_Json], where: str) -> Iterator[Block]:
         yield from _move(move, _PHASES[move["phase"]])
 
 
-def _history(moves: list[_Json], shown: list[_Json], scope: str) -> Iterator[Block]:
+def _history(moves: list[_Json], shown: list[_Json], scope: str) -> Iterator[Text]:
     if not moves:
         yield paragraph(f"No finished move is known{scope}.")
         return
@@ -79,14 +76,14 @@ def _history(moves: list[_Json], shown: list[_Json], scope: str) -> Iterator[Blo
     if len(shown) < len(moves):
         yield paragraph(f"These are the last {len(shown)}. For more, use --since or --all.")
     for day, of_day in groupby(shown, key=lambda move: _day(move["time"])):
-        yield text(f"{day} (UTC)")
+        yield paragraph(f"{day} (UTC)")
         for move in of_day:
             yield from _move(move, _result(move), _STYLES.get(move["result"], ""))
             if move["result"] != "succeeded":
                 yield paragraph(text(move["message"], "dim"), indent=12)
 
 
-def _move(move: _Json, state: str, style: str = "") -> Iterator[Block]:
+def _move(move: _Json, state: str, style: str = "") -> Iterator[Text]:
     headline = text(f"{move['namespace']}/{move['name']} ") + text(state, style)
     headline += text(f": {move['why']}" if move["why"] else "")
     yield from columns(["", ""], [(_clock(move["time"]), headline)], indent=2)
