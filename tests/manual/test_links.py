@@ -1,6 +1,7 @@
 """Whatever the manual points to exists, and so does every page that the code points to."""
 
 import re
+import tomllib
 
 import pytest
 
@@ -53,3 +54,19 @@ def test_every_page_that_the_code_or_the_chart_names_exists():
 
     assert named
     assert named - set(map(name_of, PAGES)) == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_every_path_that_a_page_names_exists(page):
+    paths = re.findall(rf"`((?:{'|'.join(SOURCE)}|\.ci|\.github)/[^` ]*)`", prose(page))
+
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_architecture_page_draws_the_layers_that_are_enforced():
+    diagram = (ROOT / "docs/architecture.md").read_text().split("```")[1]
+    drawn = re.findall(r"^  (\w.*?)  ", diagram.partition("policies/")[2], re.MULTILINE)
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    [layers] = (each["layers"] for each in contracts if each.get("containers") == ["podspread.policies"])
+
+    assert drawn == layers[1:-1]  # The first is the facade, and the last holds single modules.
