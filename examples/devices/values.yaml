@@ -2,4 +2,5 @@
 policies:
   default:
     rebalance:
+      method: evict   # These are bare ReplicaSets, which cannot be surged.
       protect: {devices: false}

@@ -51,6 +51,7 @@ class Inject(StrEnum):
 
 
 class MoveMethod(StrEnum):
+    AUTO = "auto"  # Like surge, but it evicts first only under a budget, and leaves a closed budget alone.
     EVICT = "evict"
     SURGE = "surge"  # Evicts first where a workload cannot be surged.
     SURGE_ONLY = "surgeOnly"
@@ -117,7 +118,7 @@ class Rebalance(Section, frozen=True, kw_only=True):
     def check(self) -> None:
         for key, wanted in (("requestRoom", self.request_room), ("evacuate", self.evacuate)):
             if wanted and not self.surges:
-                raise BadKey(key, "it needs method: surge or surgeOnly")
+                raise BadKey(key, "it needs method: auto, surge or surgeOnly")
 
 
 def _one_rule_per_key(entries: dict[str, SpreadRule]) -> tuple[SpreadRule, ...]:

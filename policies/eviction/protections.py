@@ -31,6 +31,19 @@ def protection(pod: Pod, policy: Policy, snapshot: Snapshot, now: float) -> Bloc
     return _do_not_disrupt(pod, now)
 
 
+def has_opted_out(pod: Pod) -> bool:
+    """Whether any tool's annotation asks to leave the pod alone, now or for a time."""
+    return names.DO_NOT_DISRUPT in pod.annotations or any(_opt_outs(pod))
+
+
+def _opt_outs(pod: Pod) -> Iterator[str]:
+    return (
+        key
+        for key, opts_out in _OPT_OUTS.items()
+        if key in pod.annotations and opts_out(pod.annotations[key])
+    )
+
+
 def _do_not_disrupt(pod: Pod, now: float) -> Block | None:
     """Karpenter's annotation. A duration counts from the pod's start, and any other value never expires."""
     if (value := pod.annotations.get(names.DO_NOT_DISRUPT)) is None:
@@ -83,9 +96,8 @@ def _protections(pod: Pod, policy: Policy, snapshot: Snapshot) -> Iterator[tuple
     if responders := pod.spec.eviction_responders:
         advice = "Move it with an EvictionRequest."
         yield f"has the eviction responder {responders[0]}, which an eviction would bypass", advice
-    for key, opts_out in _OPT_OUTS.items():
-        if key in pod.annotations and opts_out(pod.annotations[key]):
-            yield f"has the annotation {key}", _REMOVE_ANNOTATION
+    for key in _opt_outs(pod):
+        yield f"has the annotation {key}", _REMOVE_ANNOTATION
     for name, what in _protected_traits(pod, policy.rebalance.protect, snapshot):
         setting = f"rebalance.protect.{name}"
         yield f"{what} ({setting})", f"If the pods are safe to evict, set {setting}: false."

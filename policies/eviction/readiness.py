@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.kinds import OWNERS_BY_NAME
 from podspread.policies.model import Node, Owner, OwnerRef, Pod
@@ -12,7 +11,7 @@ from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
-from podspread.policies.workloads.owners import available_since, controllers_under
+from podspread.policies.workloads.owners import available_since, controllers_under, has_revision_pending
 from podspread.policies.workloads.surges import surged_pods
 
 _CORDON_HOLDS_FOR = 3600
@@ -47,9 +46,7 @@ def replacement_troubles(owner: Owner, pods: list[Pod]) -> Iterator[str]:
         yield f"{owner.ref} is being deleted"
     if not owner.observed:
         yield f"{owner.ref} has changed, and its controller has yet to act"
-    if owner.revision and any(
-        pod.labels.get(names.STATEFUL_REVISION, owner.current_revision) != owner.revision for pod in pods
-    ):
+    if has_revision_pending(owner, pods):
         yield f"{owner.ref} has a revision pending, which an eviction would roll out"
 
 

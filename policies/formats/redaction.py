@@ -70,6 +70,9 @@ def _core(kind: Kind, json: Json) -> wire.Object:
     obj: wire.Object = read(_DECODERS[kind], json)
     obj.api_version = kind.api_version
     _keep_our_annotations(obj.metadata)
+    if isinstance(obj, wire.AnyOwner):
+        for condition in obj.status.conditions:
+            condition.message = ""  # Anyone's admission control may have written it.
     if isinstance(obj, wire.Pod):
         _keep_relevant_volumes(obj.spec)
     elif isinstance(obj, wire.Node):

@@ -48,6 +48,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     terminating: bool
     finished: bool
     started: float | None = None  # Kept only with Karpenter's do-not-disrupt, whose duration counts from it.
+    gate_opened_unchecked: bool = False  # GKE made it Ready before its load balancer had checked it.
 
     def equivalence_key(self) -> Hashable:
         """Pods with equal keys differ only in name, node and status, so one can be simulated for all.
@@ -100,7 +101,7 @@ class Owner(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     current_revision: str  # A StatefulSet's `status.currentRevision`.
     ordered: bool = False  # A StatefulSet that creates a pod only once those before it are Ready.
     allows_surge: bool | None = None  # By a Deployment's strategy. None if that was not read.
-    cannot_create: bool = False  # A ReplicaSet's ReplicaFailure condition.
+    cannot_create: str = ""  # The message of a ReplicaSet's ReplicaFailure condition.
 
 
 class Budget(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):

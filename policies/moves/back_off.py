@@ -70,7 +70,7 @@ def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Confi
             )
             halts = ledger.halts if now < ledger.halted_until else 0
             return replace(ledger.with_last_move(last), halts=halts)
-        case Result.MISSED | Result.ROLLED_BACK:
+        case Result.MISSED | Result.ROLLED_BACK | Result.SUPERSEDED:
             return ledger.with_last_move(_backed_off(before, ending.message, now))
         case Result.FAILED:
             last = replace(_backed_off(before, ending.message, now), replicas_before=move.replicas)

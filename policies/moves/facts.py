@@ -18,6 +18,7 @@ class Action(Enum):
     DRY_RUN_SURGE = auto()  # DRY_RUN_PASSED or REFUSED
     DETACH = auto()  # DETACHED or REFUSED. It makes the same checks as EVICT.
     READ_EVENTS = auto()  # EVENTS_READ, with NEWS if the autoscaler has said something new
+    REMOVE_IF_FAILED = auto()  # REMOVED, also if the old pod was gone already
     EVICT_SURGED = auto()  # EVICTED or REFUSED. It checks the replacement against the live cluster first.
 
 
@@ -28,6 +29,7 @@ class Fact(Flag):
     DRY_RUN_PASSED = auto()
     EVICTED = auto()
     DETACHED = auto()
+    REMOVED = auto()
     EVENTS_READ = auto()
     NEWS = auto()
     REFUSED = auto()  # The action changed nothing.
@@ -37,7 +39,7 @@ class Fact(Flag):
     CACHE_LAGS = auto()
 
     # From the snapshot.
-    OWNER_CHANGED = auto()
+    SUPERSEDED = auto()  # A rollout, scaling down or a deletion has begun.
     HELD = auto()  # A pause, a protection or the policy no longer allows the old pod's eviction.
     OLD_POD_GONE = auto()
     OLD_POD_GOING = auto()  # It is terminating, or gone.
@@ -46,11 +48,13 @@ class Fact(Flag):
     CREATED = auto()  # The replacement exists.
     UNSCHEDULED = auto()  # It has no node.
     SCHEDULED = auto()
-    BETTER = auto()  # It is Ready where it lowers the excess. For an evacuation: on a node that stays.
+    READY = auto()
+    WAS_READY = auto()  # The record says since when.
+    BETTER = auto()  # It is Ready where it lowers the excess, or the old pod's node is being drained.
     NO_BETTER = auto()
 
     # From the clock.
-    AVAILABLE = auto()  # It has been Ready for minReadySeconds. For a surge: all replicas have.
+    AVAILABLE = auto()  # It has been Ready for minReadySeconds. A surge asks for more.
     EXPIRED = auto()
     DRAINED = auto()  # OLD_POD_GONE or EXPIRED
 
@@ -70,7 +74,7 @@ class Result(StrEnum):
     SUCCEEDED = "succeeded"
     MISSED = "missed"  # The replacement is available, but the spread is no better.
     FAILED = "failed"  # The replacement was not available in time.
-    SUPERSEDED = "superseded"  # The owner changed.
+    SUPERSEDED = "superseded"  # The owner began a rollout or scaled down, or someone else took the old pod.
     ABANDONED = "abandoned"  # Nothing was changed.
     ROLLED_BACK = "rolled_back"  # A surge did not work, and the old pod still serves.
 

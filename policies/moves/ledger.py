@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model.annotations.applied import steering_move
 from podspread.policies.model.objects import STATEFUL_SET
 from podspread.policies.model.steering import Pin, Places, Steering
 from podspread.policies.moves.facts import Ending, Result
@@ -88,6 +89,7 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     surge: bool = False
     evacuation: bool = False
     request: NodeRequest | None = msgspec.field(default=None, name="room")
+    ready_at: float = 0  # When a surge first saw its replacement Ready.
     why: str = ""  # Such as "zones 4/2/0 to 3/2/1".
 
     @property
@@ -113,9 +115,9 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
         )
 
     def replacement_among(self, pods: Iterable[Pod]) -> Pod | None:
-        """The first new one of the controller's pods."""
+        """Of the controller's new pods the first that this move steered, or else the first."""
         new = (pod for pod in pods if not pod.terminating and self.newest.predates(pod))
-        return min(new, key=lambda pod: (pod.created, pod.name), default=None)
+        return min(new, key=lambda pod: (steering_move(pod) != self.id, pod.created, pod.name), default=None)
 
 
 class LastMove(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):

@@ -4,14 +4,16 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+from podspread.policies.kinds import OWNERS_BY_NAME
 from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.facts import NOTHING, ActionResult, Fact
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import group_of
 from podspread.policies.skew.layout import layout_of
-from podspread.policies.workloads.owners import available_since
+from podspread.policies.workloads.owners import available_since, has_revision_pending
 from podspread.policies.workloads.scope import Scope
 
 
@@ -22,13 +24,14 @@ class Observation(NamedTuple):
     available_at: float | None = None  # Set once the replacement is Ready.
     crowding: tuple[int, ...] = ()  # The workload's, once the replacement is Ready.
     news: str = ""
+    cannot_create: str = ""  # What the ReplicaSet says of its failure to create a pod.
 
 
 def observe(move: MoveRecord, scope: Scope, last: ActionResult) -> Observation:
     snapshot = scope.snapshot
     old, new, owner = old_pod(move, snapshot), replacement(move, snapshot), snapshot.owner(move.controller)
     seen = {
-        Fact.OWNER_CHANGED: owner_changed(move, snapshot),
+        Fact.SUPERSEDED: is_superseded(move, snapshot),
         Fact.OLD_POD_GONE: not old,
         Fact.OLD_POD_GOING: not old or old.terminating,
         Fact.OLD_POD_UNREADY: old and old.ready_since is None,
@@ -36,9 +39,13 @@ def observe(move: MoveRecord, scope: Scope, last: ActionResult) -> Observation:
         Fact.CREATED: new,
         Fact.UNSCHEDULED: new and not new.node,
         Fact.SCHEDULED: new and new.node,
+        Fact.READY: new and new.ready_since is not None,
+        Fact.WAS_READY: move.ready_at,
     }
     facts = reduce(or_, (fact for fact, holds in seen.items() if holds), last.fact)
-    observed = Observation(facts, last.block, new, news=last.news)
+    observed = Observation(
+        facts, last.block, new, news=last.news, cannot_create=owner.cannot_create if owner else ""
+    )
     if not new or new.ready_since is None:
         return observed
     effect, crowding = _effect(move, new, scope)
@@ -60,23 +67,36 @@ def generation_of(top: OwnerRef, controller: OwnerRef, snapshot: Snapshot) -> in
     return sum(owner.generation for ref in {top, controller} if (owner := snapshot.owner(ref)))
 
 
-def owner_changed(move: MoveRecord, snapshot: Snapshot) -> bool:
-    return generation_of(move.workload, move.controller, snapshot) != move.generation
+def is_superseded(move: MoveRecord, snapshot: Snapshot) -> bool:
+    """Whether a rollout, scaling down or a deletion has begun. An annotation or scaling up ends no move."""
+    for ref in {move.workload, move.controller}:
+        owner = snapshot.owner(ref)
+        if ref.kind in OWNERS_BY_NAME and not (
+            owner and not owner.terminating and owner.replicas >= move.replicas
+        ):
+            return True
+    if (controller := snapshot.owner(move.controller)) and controller.revision:
+        return has_revision_pending(controller, snapshot.pods.controlled_by(move.controller))
+    revisions = (each for each in snapshot.owned_by(move.workload) if each.ref.kind == move.controller.kind)
+    return any(each.replicas for each in revisions if each.ref != move.controller)
 
 
 def is_outdated(move: MoveRecord, snapshot: Snapshot) -> bool:
     """For a move that has not begun: whether its steering would end at once, and miss the replacement."""
-    return owner_changed(move, snapshot) or bool(replacement(move, snapshot))
+    return is_superseded(move, snapshot) or bool(replacement(move, snapshot))
 
 
 def _effect(move: MoveRecord, new: Pod, scope: Scope) -> tuple[Fact, tuple[int, ...]]:
     """BETTER or NO_BETTER, and the crowding. Neither fact if the policy or one of the nodes is gone."""
     snapshot = scope.snapshot
     group, source, target = group_of(new, scope), snapshot.node(move.source), snapshot.node(new.node)
-    if move.evacuation and group and target:
-        return Fact.BETTER, ()
+    if target and (move.evacuation or (source and is_draining(source))):
+        return Fact.BETTER, ()  # The old pod has to leave anyway.
     if not (group and source and target):
         return NOTHING, ()
     after = layout_of(group, snapshot)
-    better = after.excess < after.moved(target, source).excess
+    unmoved = after.moved(target, source).excess
+    # After scaling up, the other new pods may have evened out what this move was meant to.
+    grew = (owner := snapshot.owner(move.controller)) and owner.replicas > move.replicas
+    better = after.excess <= unmoved if grew else after.excess < unmoved
     return Fact.BETTER if better else Fact.NO_BETTER, after.crowding

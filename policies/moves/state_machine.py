@@ -7,7 +7,9 @@ from msgspec.structs import replace
 from podspread.policies.moves.facts import Action, Ending, Fact
 from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.moves.observation import Observation
-from podspread.policies.moves.rules import End, Table
+from podspread.policies.moves.rules import End, Note, Table
+
+_TIME_TO_EVICT = 5
 
 
 class Step(NamedTuple):
@@ -23,7 +25,13 @@ def step(move: MoveRecord, table: Table, observed: Observation, now: float) -> S
         case Action() as action:
             return Step(move, action=action)
         case Phase() as phase:
-            return Step(_entering(phase, move, observed, now))
+            return Step(_entering(phase, move, now))
+        case Note.NEWS if move.request:
+            return Step(replace(move, request=replace(move.request, said=observed.news)))
+        case Note.READY:
+            # A replacement that was Ready in time must not run out of it while it proves itself.
+            expires = max(move.expires, (observed.available_at or now) + _TIME_TO_EVICT)
+            return Step(replace(move, ready_at=now, expires=expires))
         case End(result, template):
             node = observed.replacement.node if observed.replacement else ""
             return Step(
@@ -43,9 +51,7 @@ def _with_time(observed: Observation, move: MoveRecord, now: float) -> Fact:
     return facts
 
 
-def _entering(phase: Phase, move: MoveRecord, observed: Observation, now: float) -> MoveRecord:
-    if move.request and phase is move.phase:
-        return replace(move, request=replace(move.request, said=observed.news))
+def _entering(phase: Phase, move: MoveRecord, now: float) -> MoveRecord:
     if move.phase in (Phase.RECORDED, Phase.WAITING):  # The time allowed for the replacement starts now.
         move = replace(move, started=now, expires=now + move.expires - move.started)
     return replace(move, phase=phase)
@@ -64,5 +70,6 @@ def _message(template: str, move: MoveRecord, observed: Observation) -> str:
         else "no replacement was created",
         request=move.request and move.request.place,
         said=f" ({move.request.said})" if move.request and move.request.said else "",
+        cannot_create=observed.cannot_create,
         refusal=observed.refusal and observed.refusal.message,
     )

@@ -11,7 +11,7 @@ from podspread.policies.model import Node, Pod
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.planner.methods.evict import EVICT
+from podspread.policies.planner.methods.evict import EVICT, budget_to_respect
 from podspread.policies.planner.methods.method import Method, Move
 from podspread.policies.planner.methods.surge import SURGE
 from podspread.policies.planner.search.gains import Departure
@@ -23,9 +23,14 @@ from podspread.policies.scheduler.filters.volumes import VolumeAccess, VolumeTop
 from podspread.policies.scheduler.refusal import Cause, Refusal
 from podspread.policies.simulation.reservations import Reservations
 from podspread.policies.skew.layout import open_nodes
+from podspread.policies.workloads.budgets import budgets_of
 
 _TRY_SURGE = "Set rebalance.method: surge, which starts the replacement first and so opens the budget."
-_TRY_ROOM = " With a node autoscaler, rebalance.method: surge and rebalance.requestRoom ask it for a node."
+_TRY_ROOM = " With a node autoscaler, rebalance.requestRoom asks it for a node."
+_OR_EVICT_FIRST = {
+    MoveMethod.AUTO: " Or add a PodDisruptionBudget that allows one disruption, and podspread evicts first.",
+    MoveMethod.SURGE_ONLY: " Or let podspread evict first with rebalance.method: surge.",
+}
 
 
 class Attempt:
@@ -55,7 +60,9 @@ class Attempt:
             return volume_pinned(pod, self._departure.best_domain(nodes)[0])
         if block := protection(pod, policy, snapshot, self._context.now):
             return block
-        return self._surge_or_evict(reachable) if policy.rebalance.surges else self._evict(reachable)
+        if policy.rebalance.surges and not budget_to_respect(pod, policy, snapshot):
+            return self._surge_or_evict(reachable)
+        return self._evict(reachable)
 
     def evacuation(self) -> Move | Block:
         """A surge to the node that is best for the spread, even if that makes the spread worse."""
@@ -63,7 +70,7 @@ class Attempt:
         if obstacle := SURGE.obstacle(pod, context):
             return (
                 replace(obstacle.block, advice="Drain the node as usual.")
-                if obstacle.certain
+                if obstacle.may_evict
                 else obstacle.block
             )
         if block := protection(pod, self._group.policy, self._snapshot, context.now):
@@ -88,19 +95,36 @@ class Attempt:
         rebalance = self._group.policy.rebalance
         obstacle = SURGE.obstacle(self._pod, self._context)
         surged = obstacle.block if obstacle else self._try(nodes, SURGE)
-        if isinstance(surged, Move):
+        if isinstance(surged, Move) or (obstacle and not obstacle.may_evict):
             return surged
         if self.full:
             return surged if rebalance.request_room else self._with_room_advice(surged, nodes)
-        if rebalance.method is MoveMethod.SURGE_ONLY or (obstacle and not obstacle.certain):
-            return surged
-        evicted = self._try(nodes, EVICT)
-        return evicted if obstacle or isinstance(evicted, Move) else surged
+        if self._may_evict_first():
+            evicted = self._try(nodes, EVICT)
+            return evicted if obstacle or isinstance(evicted, Move) else surged
+        if not obstacle:
+            if rebalance.method is MoveMethod.SURGE_ONLY or isinstance(self._try(nodes, EVICT), Block):
+                return surged
+            message = f"the replacement would fit only once pod {self._pod.name} has left: {surged.message}"
+            surged = replace(surged, reason=Reason.CANNOT_SURGE, message=message)
+        return replace(surged, advice=surged.advice + _OR_EVICT_FIRST[rebalance.method])
+
+    def _may_evict_first(self) -> bool:
+        """Under `auto` it takes a budget, by which the workload's owner has said that a pod may go."""
+        method = self._group.policy.rebalance.method
+        return (
+            bool(budgets_of(self._pod, self._snapshot))
+            if method is MoveMethod.AUTO
+            else method is MoveMethod.SURGE
+        )
 
     def _with_room_advice(self, block: Block, nodes: NodeSet) -> Block:
         if not self._departure.helps_beyond(names.HOSTNAME, nodes):
             return block
-        return replace(block, advice=block.advice + _TRY_ROOM)
+        needs = (
+            "" if self._group.policy.rebalance.surges else " It needs another rebalance.method than evict."
+        )
+        return replace(block, advice=block.advice + _TRY_ROOM + needs)
 
     def _try(self, nodes: NodeSet, method: Method) -> Move | Block:
         if block := method.budget_refusal(self._pod, self._snapshot):

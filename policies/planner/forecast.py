@@ -14,6 +14,7 @@ from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.decide import Decision, decide, needs_a_move, needs_another_move
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.methods.surge import SURGE
 from podspread.policies.planner.results.report import Forecast, Plan, PlannedMove
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Reason
@@ -64,7 +65,7 @@ def make_plan(
         with reserved(context) as reservations:
             forecasts += _simulated(skewed, context, reservations, progress or (lambda done, total: None))
     forecasts = [each for each in forecasts if any(map(shown, each.group.owners))]
-    return Plan(forecasts, _warnings(context, namespace), namespace, context)
+    return Plan(forecasts, _warnings(forecasts, context, namespace), namespace, context)
 
 
 def _simulated(
@@ -148,13 +149,21 @@ def namespace_mistake(namespace: Namespace, config: Config) -> str | None:
     return f"namespace {namespace.name}: {names.POLICY}={name} {problem}, so its pods are left alone"
 
 
-def _warnings(context: Context, only: str | None) -> Iterator[str]:
+def _warnings(forecasts: list[Forecast], context: Context, only: str | None) -> Iterator[str]:
     if context.config.surges:
         for kind in kinds.FOR_SURGE:
             if not context.snapshot.knows(kind):
                 yield f"no {kind.name} was read, so the cluster is taken to have none"
+        yield from _assumed_strategies(forecasts, context.snapshot)
     for each in context.snapshot.stored(kinds.NAMESPACE):
         if isinstance(each, Namespace) and only in (None, each.name):
             yield from filter(None, [namespace_mistake(each, context.config)])
     controllers = (each for each in context.snapshot.pods.controllers() if only in (None, each.namespace))
     yield from sorted({mistake for each in controllers for mistake in label_mistakes(each, context)})
+
+
+def _assumed_strategies(forecasts: list[Forecast], snapshot: Snapshot) -> Iterator[str]:
+    surged = {move.owner for each in forecasts for move in each.moves if move.method == SURGE.name}
+    if unknown := sorted(it for it in surged if (owner := snapshot.owner(it)) and owner.allows_surge is None):
+        which = f"{unknown[0]} and {len(unknown) - 1:,} more" if unknown[1:] else unknown[0]
+        yield f"no strategy was read for {which}, so the default is assumed, which allows a surge"

@@ -1,6 +1,7 @@
 """The record that a move starts with."""
 
 import hashlib
+from statistics import median_high
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
@@ -15,6 +16,7 @@ from podspread.policies.workloads.owners import top_owner
 
 _MOST_PLACES = 50
 _LEAST_SAMPLE = 100  # However it is configured, the scheduler scores this many of the nodes that fit.
+_LONGEST_START = 3600  # A pod that turned Ready later than this after its creation has been Ready before.
 
 
 def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context) -> MoveRecord:
@@ -25,7 +27,7 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
     places = sorted(settled, key=lambda node: node.name != move.target.name)[:_MOST_PLACES]
     elsewhere = snapshot.nodes.usable_by(move.replacement.spec) - settled.named(node.name for node in places)
     owner, top = snapshot.owner(controller), top_owner(controller, snapshot)
-    timeout = rebalance.move_timeout + (owner.min_ready if owner else 0)
+    timeout = rebalance.move_timeout + (owner.min_ready if owner else 0) + _start_up_time(group)
     after = layout.moved(move.source, move.target)
     record = MoveRecord(
         id=hashlib.sha256(f"{move.pod.namespace}/{move.pod.uid}/{now}".encode()).hexdigest()[:12],
@@ -50,3 +52,9 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
         why=why_move(layout, after, evacuation=move.evacuation, new_node=bool(move.request)),
     )
     return move.method.recorded(move, record, context)
+
+
+def _start_up_time(group: SiblingGroup) -> float:
+    """How long the siblings took to turn Ready. The replacement may take as long, on top of `moveTimeout`."""
+    taken = (pod.ready_since - pod.created for pod in group.pods if pod.ready_since is not None)
+    return median_high([each for each in taken if 0 <= each <= _LONGEST_START] or [0])

@@ -1,6 +1,9 @@
 """From a pod's controller to the owner that users know, such as its Deployment, and back."""
 
-from podspread.policies.model import OwnerRef, Pod
+from collections.abc import Iterable
+
+from podspread.policies import names
+from podspread.policies.model import Owner, OwnerRef, Pod
 from podspread.policies.model.objects import REPLICA_SET, REPLICATION_CONTROLLER
 from podspread.policies.scheduler.snapshot import Snapshot
 
@@ -24,3 +27,9 @@ def available_since(pod: Pod, snapshot: Snapshot) -> float | None:
         return None
     owner = snapshot.owner(pod.controller) if pod.controller else None
     return pod.ready_since + (owner.min_ready if owner else 0)
+
+
+def has_revision_pending(owner: Owner, pods: Iterable[Pod]) -> bool:
+    """Whether a StatefulSet would create one of these pods again from another template."""
+    revisions = (pod.labels.get(names.STATEFUL_REVISION, owner.current_revision) for pod in pods)
+    return bool(owner.revision) and any(each != owner.revision for each in revisions)

@@ -23,7 +23,8 @@ def ready(holds=True, since=LONG_AGO) -> list[dict]:
 
 
 def config(top=None, **policy):
-    """Zone and host with no extra skew, as policy `default`."""
+    """Zone and host with no extra skew, as policy `default`. It evicts first, unless told otherwise."""
+    policy["rebalance"] = {"method": "evict"} | policy.get("rebalance", {})
     return policies.load_config(
         json.dumps({"policies": {"default": {"spread": TIGHT} | policy}} | (top or {}))
     )

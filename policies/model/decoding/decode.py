@@ -245,8 +245,8 @@ def _owner(owner: wire.AnyOwner, api_version: str) -> Owner:
         current_revision=owner.status.current_revision or owner.status.update_revision,
         ordered=isinstance(owner, wire.StatefulSet) and owner.spec.pod_management_policy != "Parallel",
         allows_surge=_allows_surge(spec.strategy) if isinstance(spec, wire.DeploymentSpec) else None,
-        cannot_create=any(
-            it.reason == "FailedCreate" and it.status == "True" for it in owner.status.conditions
+        cannot_create=next(
+            (it.message or it.reason for it in owner.status.conditions if it.failed_to_create), ""
         ),
     )
 

@@ -60,6 +60,7 @@ _SpecSource = tuple[wire.PodSpec, wire.Allocated]
 _decode_source = msgspec.json.Decoder(_SpecSource).decode
 _decode_labels = msgspec.json.Decoder(dict[str, str] | None).decode
 _COMMON_PARTS = ("node_selector", "node_terms", "tolerations", "scheduler_name")  # Interned on their own.
+_UNCHECKED_BY_LOAD_BALANCER = ("LoadBalancerNegWithoutHealthCheck", "LoadBalancerNegTimeout")  # On GKE.
 _LONGEST_NAME = 253
 _SHARED = 8192  # Siblings come together in a list, so this need not be the number of workloads.
 
@@ -69,7 +70,7 @@ def pod_from(
 ) -> Pod:
     """Modifies `spec`. Pass `share=False` for a short-lived pod, so that it does not fill the caches."""
     namespace = metadata.namespace or "default"
-    ready_since, unschedulable, infeasible = _conditions(status)
+    ready_since, unschedulable, infeasible, unchecked = _conditions(status)
     node, volumes, claims, gates = spec.node_name, spec.volumes, spec.resource_claims, spec.scheduling_gates
     spec.node_name, spec.volumes, spec.resource_claims, spec.scheduling_gates = "", (), (), ()
     statuses = status.container_statuses + status.init_container_statuses
@@ -93,6 +94,7 @@ def pod_from(
         metadata.deletion_timestamp is not None,
         status.phase in ("Succeeded", "Failed"),
         seconds(status.start_time) or None if names.DO_NOT_DISRUPT in metadata.annotations else None,
+        unchecked,
     )
 
 
@@ -144,15 +146,16 @@ def _shared(value: Hashable) -> Hashable:
     return value
 
 
-def _conditions(status: wire.PodStatus) -> tuple[float | None, bool, bool]:
-    ready_since, unschedulable, infeasible = None, False, False
+def _conditions(status: wire.PodStatus) -> tuple[float | None, bool, bool, bool]:
+    ready_since, unschedulable, infeasible, unchecked = None, False, False, False
     for condition in status.conditions:
         if condition.reason:
             unschedulable |= (condition.type, condition.reason) == ("PodScheduled", "Unschedulable")
             infeasible |= (condition.type, condition.reason) == ("PodResizePending", "Infeasible")
+            unchecked |= condition.reason in _UNCHECKED_BY_LOAD_BALANCER
         if condition.type == "Ready" and condition.status == "True":
             ready_since = seconds(condition.last_transition_time)
-    return ready_since, unschedulable, infeasible
+    return ready_since, unschedulable, infeasible, unchecked
 
 
 def _spec(spec: wire.PodSpec, allocated: wire.Allocated) -> Spec:

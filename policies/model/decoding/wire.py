@@ -273,11 +273,19 @@ class ReplicationSpec(_Wire):
     template: Template | None = None
 
 
+class OwnerCondition(Condition):
+    message: str = ""
+
+    @property
+    def failed_to_create(self) -> bool:
+        return self.reason == "FailedCreate" and self.status == "True"
+
+
 class OwnerStatus(_Wire):
     observed_generation: int | None = None
     current_revision: str = ""
     update_revision: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[OwnerCondition, ...] = ()
 
 
 class BudgetSpec(_Wire):

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from podspread.policies.config.schema import MoveMethod, Policy
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import only_budget
 from podspread.policies.model import Budget, Pod
 from podspread.policies.moves.facts import Action, Fact, Result
 from podspread.policies.moves.ledger import MoveRecord, Phase
-from podspread.policies.moves.rules import AFTER_A_CRASH, OWNER_CHANGED, REPLACED, WAIT, End, Rule, Table
+from podspread.policies.moves.rules import AFTER_A_CRASH, REPLACED, SUPERSEDED, WAIT, End, Rule, Table
 from podspread.policies.planner.methods.method import Method, Move
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -17,7 +18,7 @@ from podspread.policies.simulation.replacement import keeps_name
 
 _DONE = Fact.AVAILABLE | Fact.DRAINED
 _AFTER_EVICTION: Sequence[Rule] = (
-    (Fact.OWNER_CHANGED, OWNER_CHANGED),
+    SUPERSEDED,
     (_DONE | Fact.BETTER, End(Result.SUCCEEDED, REPLACED)),
     (_DONE | Fact.NO_BETTER, End(Result.MISSED, REPLACED + ", which did not help")),
     (_DONE, End(Result.SUPERSEDED, REPLACED + ", but its policy or nodes have changed")),
@@ -67,3 +68,8 @@ class Evict(Method):
 
 
 EVICT = Evict()
+
+
+def budget_to_respect(pod: Pod, policy: Policy, snapshot: Snapshot) -> Block | None:
+    """Under `auto`, a budget that allows nothing forbids a move, although a surge would open it."""
+    return EVICT.budget_refusal(pod, snapshot) if policy.rebalance.method is MoveMethod.AUTO else None

@@ -9,7 +9,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.rate_limits import room_request_waits
 from podspread.policies.moves.facts import Action, Fact
 from podspread.policies.moves.ledger import MoveRecord, Phase
-from podspread.policies.moves.rules import OTHERWISE, WAIT, Table
+from podspread.policies.moves.rules import OTHERWISE, WAIT, Note, Table
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.surge import CANNOT_CREATE, WHILE_DETACHED, Surge, roll_back
 from podspread.policies.reasons import Block
@@ -26,7 +26,7 @@ _STEPS: Table = {
         ),
         CANNOT_CREATE,  # The pinned pod may be using up the quota that a sibling needs.
         (Fact.EXPIRED, roll_back("{request} did not come within roomTimeout{said}")),
-        (Fact.NEWS, Phase.WAITING),
+        (Fact.NEWS, Note.NEWS),
         (Fact.EVENTS_READ, WAIT),
         (OTHERWISE, Action.READ_EVENTS),
     ),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from podspread.policies import names
 from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.holds import pauses
@@ -17,19 +18,24 @@ from podspread.policies.moves.observation import Observation, old_pod
 from podspread.policies.moves.rules import (
     AFTER_A_CRASH,
     INTERRUPTED,
-    OWNER_CHANGED,
     REPLACED,
+    SUPERSEDED,
     WAIT,
     End,
+    Note,
     Rule,
     Table,
 )
 from podspread.policies.planner.methods.method import Method, Move
-from podspread.policies.planner.methods.surge_obstacles import Obstacle, why_not_surge
+from podspread.policies.planner.methods.surge_obstacles import Obstacle, selecting_by_hash, why_not_surge
 from podspread.policies.reasons import Block, Reason, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.workloads.owners import available_since, top_owner
+
+# A pod that is going to crash mostly does so at once, so the replacement must stay Ready for this long.
+_PROOF_SECONDS = 15
+_LOAD_BALANCER_SECONDS = 180  # For GKE to send traffic to a pod whose readiness gate it opened unchecked.
 
 
 def roll_back(why: str) -> End:
@@ -38,13 +44,14 @@ def roll_back(why: str) -> End:
 
 WHILE_DETACHED: Sequence[Rule] = (
     (Fact.EVICTED, End(Result.SUCCEEDED, REPLACED)),
-    # A drain may evict the old pod before we do.
-    (Fact.OLD_POD_GOING | Fact.BETTER, End(Result.SUCCEEDED, REPLACED)),
-    (Fact.OLD_POD_GOING, End(Result.SUPERSEDED, "pod {pod} went away before it was replaced")),
-    (Fact.OWNER_CHANGED, OWNER_CHANGED),
+    # A drain may evict the old pod before we do. One that fails looks gone, and nothing else would remove it.
+    (Fact.REMOVED | Fact.BETTER, End(Result.SUCCEEDED, REPLACED)),
+    (Fact.REMOVED, End(Result.SUPERSEDED, "pod {pod} went away before it was replaced")),
+    (Fact.OLD_POD_GOING, Action.REMOVE_IF_FAILED),
+    SUPERSEDED,
     (Fact.HELD, roll_back("{refusal}")),
 )
-CANNOT_CREATE: Rule = (Fact.CANNOT_CREATE, roll_back("its ReplicaSet cannot create a pod"))
+CANNOT_CREATE: Rule = (Fact.CANNOT_CREATE, roll_back("its ReplicaSet cannot create a pod ({cannot_create})"))
 
 # No rule here puts the old pod back. That is done for every surged pod whose move is not in the ledger,
 # so it follows every ending, and the loss of the ledger too.
@@ -72,7 +79,10 @@ _STEPS: Table = {
         (Fact.REFUSED, WAIT),  # A PodDisruptionBudget takes a moment to count the replacement.
         (Fact.AVAILABLE | Fact.BETTER, Action.EVICT_SURGED),
         (Fact.AVAILABLE, roll_back("its replacement {replacement} on {node} would not help")),
-        (Fact.EXPIRED | Fact.BETTER, roll_back("not all replicas were available in time")),
+        (Fact.READY | Fact.WAS_READY | Fact.EXPIRED, roll_back("not all replicas were available in time")),
+        (Fact.READY | Fact.WAS_READY, WAIT),
+        (Fact.READY, Note.READY),
+        (Fact.WAS_READY, roll_back("its replacement was Ready for a moment only")),
         (Fact.EXPIRED, roll_back("{lateness} in time")),
     ),
 }
@@ -105,20 +115,24 @@ class Surge(Method):
         return replace(record, surge=True)
 
     def observe(self, move: MoveRecord, seen: Observation, context: Context) -> Observation:
-        if hold := self._why_not_finish(move, context):
+        if hold := self._why_not_finish(move, seen, context):
             seen = seen._replace(facts=seen.facts | Fact.HELD, refusal=hold)
-        if not seen.replacement or seen.available_at is None:
+        if not (new := seen.replacement) or new.ready_since is None:
             return seen
-        node = context.snapshot.node(seen.replacement.node)
+        node = context.snapshot.node(new.node)
         if node and (is_draining(node) or not node.ready):  # The replacement will not last.
             seen = seen._replace(facts=seen.facts & ~Fact.BETTER | Fact.NO_BETTER, crowding=())
-        return seen._replace(available_at=_all_available_at(move, context.snapshot))
+        if (available_at := _all_available_at(move, context.snapshot)) and Fact.BETTER in seen.facts:
+            # The pod's own time comes from its node's clock, which may be slow.
+            ready_at = max(new.ready_since, move.ready_at or context.now)
+            available_at = max(available_at, ready_at + _proof_seconds(new, context))
+        return seen._replace(available_at=available_at)
 
     def why_unwanted(self, move: MoveRecord, policy: Policy | None) -> str | None:
         wanted = policy and policy.mode is Mode.ENFORCE and policy.rebalance.surges
         return None if wanted else "no policy asks for a surge any more"
 
-    def _why_not_finish(self, move: MoveRecord, context: Context) -> Block | None:
+    def _why_not_finish(self, move: MoveRecord, seen: Observation, context: Context) -> Block | None:
         """What has come up, since the surge began, that forbids evicting its old pod."""
         if not ((old := old_pod(move, context.snapshot)) and (leaving := leaving_of(old))):
             return None
@@ -126,15 +140,27 @@ class Surge(Method):
         if unwanted := self.why_unwanted(move, policy):
             return not_settled(unwanted)
         assert policy
+        # Whoever selects by the hash is a pod short until the old one is back or the replacement is Ready.
+        if Fact.READY not in seen.facts and (selector := selecting_by_hash(pod, move.workload, context)):
+            return not_settled(f"{selector} has begun to select by {names.TEMPLATE_HASH}")
         group = SiblingGroup(policy, move.controller, (move.workload,), [pod])
         return next(pauses(group, context), None) or protection(pod, policy, context.snapshot, context.now)
+
+
+def _proof_seconds(new: Pod, context: Context) -> float:
+    if new.gate_opened_unchecked:
+        return _LOAD_BALANCER_SECONDS
+    policy = context.policy_of(new)
+    return min(policy.rebalance.settle, _PROOF_SECONDS) if policy else 0
 
 
 def _all_available_at(move: MoveRecord, snapshot: Snapshot) -> float | None:
     """A surge waits for all the ReplicaSet's pods, not only for the replacement."""
     pods = [pod for pod in snapshot.pods.controlled_by(move.controller) if not pod.terminating]
     times = [since for pod in pods if (since := available_since(pod, snapshot)) is not None]
-    owner = snapshot.owner(move.controller)
+    owner, deployment = snapshot.owner(move.controller), snapshot.owner(move.workload)
+    if deployment and not deployment.observed:  # The change may turn out to be a rollout.
+        return None
     return max(times) if len(times) >= max(len(pods), owner.replicas if owner else 0) else None
 
 

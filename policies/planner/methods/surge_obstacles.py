@@ -1,7 +1,6 @@
 """Whether a pod can be surged: taken out of its ReplicaSet, to serve beside its replacement."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import msgspec
 
 from podspread.policies import kinds, names
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Owner, Pod
+from podspread.policies.model import Owner, OwnerRef, Pod
 from podspread.policies.model.annotations.leaving import as_detached
 from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 from podspread.policies.model.objects import DEPLOYMENT, REPLICA_SET
@@ -21,12 +20,12 @@ from podspread.policies.scheduler.view import ClusterView, Index
 from podspread.policies.workloads.budgets import budgets_of
 from podspread.policies.workloads.owners import top_owner
 
-_OR_EVICT = "or let podspread evict first with rebalance.method: surge."
-
 
 class Obstacle(NamedTuple):
+    """Why a pod cannot be surged."""
+
     block: Block
-    certain: bool = True  # If not, a surge may yet be possible, so `method: surge` does not evict first.
+    may_evict: bool = True  # If not, no method that prefers a surge evicts first in its place.
 
 
 def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
@@ -34,12 +33,7 @@ def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
     top = snapshot.owner(top_owner(pod.controller, snapshot)) if pod.controller else None
     if not (top and _belongs_to_deployment(pod, top)):
         return _cannot_surge(f"pod {pod.name} is not a Deployment's", "Move it yourself")
-    if top.allows_surge is None:
-        message = f"the strategy of {top.ref} is not among what was read"
-        return Obstacle(
-            Block(Reason.CANNOT_SURGE, message, "Make a new file with `podspread dump`."), certain=False
-        )
-    if not top.allows_surge:
+    if top.allows_surge is False:  # Kubernetes' default strategy allows an extra pod.
         return _cannot_surge(
             f"the strategy of {top.ref} allows no extra pod", "Use RollingUpdate with a maxSurge"
         )
@@ -47,7 +41,7 @@ def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
         return _cannot_surge(
             f"two pods may be unable to mount the volume {volume} at once", "Use ReadWriteMany"
         )
-    if selector := next(_selecting_by_hash(pod, top, context), None):
+    if selector := selecting_by_hash(pod, top.ref, context):
         return _cannot_surge(
             f"{selector} selects pod {pod.name} by {names.TEMPLATE_HASH}", "Select by other labels"
         )
@@ -60,7 +54,7 @@ def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
 
 
 def _cannot_surge(message: str, remedy: str) -> Obstacle:
-    return Obstacle(Block(Reason.CANNOT_SURGE, message, f"{remedy}, {_OR_EVICT}"))
+    return Obstacle(Block(Reason.CANNOT_SURGE, message, f"{remedy}."))
 
 
 def _belongs_to_deployment(pod: Pod, top: Owner) -> bool:
@@ -71,19 +65,22 @@ def _belongs_to_deployment(pod: Pod, top: Owner) -> bool:
     )
 
 
-def _selecting_by_hash(pod: Pod, top: Owner, context: Context) -> Iterator[str]:
-    """The objects that would lose the pod, or gain it, when its hash changes."""
-    detached = as_detached(pod, top.ref)
+def selecting_by_hash(pod: Pod, top: OwnerRef, context: Context) -> str | None:
+    """An object that would lose the pod, or gain it, when its hash changes."""
+    detached, deployment = as_detached(pod, top), context.snapshot.owner(top)
     selectors = [
         (f"PodDisruptionBudget {budget.name}", budget.selector)
         for each in (pod, detached)
         for budget in budgets_of(each, context.snapshot)
     ]
     selectors += [
-        (str(top.ref), top.selector),
+        (str(top), deployment.selector if deployment else None),
         *context.snapshot.index(_HashSelectors).matching_either(pod, detached),
     ]
-    return (name for name, it in selectors if it and it.matches(pod.labels) != it.matches(detached.labels))
+    differing = (
+        name for name, it in selectors if it and it.matches(pod.labels) != it.matches(detached.labels)
+    )
+    return next(differing, None)
 
 
 class _User(NamedTuple):

@@ -12,6 +12,7 @@ from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selectors import Requirement, Selector
 from podspread.policies.model.steering import own_node_rule
 from podspread.policies.moves.ledger import NodeRequest
+from podspread.policies.planner.methods.evict import budget_to_respect
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.request_node import REQUEST_NODE
 from podspread.policies.planner.new_nodes.lost import times_lost, why_no_more_nodes
@@ -32,6 +33,8 @@ def move_to_new_node(
     old, snapshot = request.pod, context.snapshot
     if obstacle := REQUEST_NODE.obstacle(old, context):
         return obstacle.block
+    if not request.evacuation and (block := budget_to_respect(old, occupancy.group.policy, snapshot)):
+        return block
     assert old.controller
     if block := REQUEST_NODE.budget_refusal(old, snapshot) or why_no_more_nodes(old.controller, context):
         return block

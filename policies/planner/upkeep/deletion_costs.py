@@ -4,7 +4,7 @@ import heapq
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from podspread.policies import names
@@ -60,6 +60,17 @@ def cost_annotations(pod: Pod, cost: int | None) -> dict[str, str | None]:
         return {}
     if cost is None:
         return {names.DELETION_COST: None, names.OWN_DELETION_COST: None}
+    return {**our_cost(cost)}
+
+
+def cost_below(pods: Iterable[Pod]) -> int:
+    """A cost at which a ReplicaSet deletes a pod before any of these."""
+    texts = (pod.annotations.get(names.DELETION_COST, "") for pod in pods)
+    return max(-(1 << 31), min((int(text) for text in texts if _OUR_COST.fullmatch(text)), default=0) - 1)
+
+
+def our_cost(cost: int) -> dict[str, str]:
+    """The annotations that set a cost, and say that it is ours."""
     return {
         names.DELETION_COST: str(cost),
         names.OWN_DELETION_COST: f"{names.OWN_DELETION_COST_PREFIX}{cost}",

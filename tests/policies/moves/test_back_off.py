@@ -71,7 +71,7 @@ def test_a_back_off_doubles_from_a_minute_to_an_hour(result):
 
 @pytest.mark.parametrize(
     ("between", "after", "minutes"),
-    [(Result.SUCCEEDED, 600, 1), (Result.SUPERSEDED, 600, 4), (Result.SUPERSEDED, 3 * HOUR, 1)],
+    [(Result.SUCCEEDED, 600, 1), (Result.ABANDONED, 600, 4), (Result.SUPERSEDED, 3 * HOUR, 1)],
 )
 def test_a_success_or_two_quiet_hours_start_the_doubling_afresh(between, after, minutes):
     ledger = ended(ended(Ledger(), Result.FAILED, at=NOW - 600), Result.FAILED)
@@ -86,11 +86,11 @@ def test_a_success_or_two_quiet_hours_start_the_doubling_afresh(between, after, 
     [
         (Result.FAILED, 59, ["BackingOff"]),
         (Result.FAILED, 60, []),
-        (Result.SUPERSEDED, 0, []),
+        (Result.SUPERSEDED, 0, ["BackingOff"]),
         (Result.SUCCEEDED, 0, []),
     ],
 )
-def test_only_a_move_that_did_not_help_holds_the_next_one_up(result, seconds_ago, expected):
+def test_every_ending_but_success_holds_the_next_one_up(result, seconds_ago, expected):
     assert blocked(ended(Ledger(), result, at=NOW - seconds_ago)) == expected
 
 

@@ -15,7 +15,7 @@ from podspread.policies.planner.methods.evict import EVICT
 from tests.policies.moves.test_back_off import record
 from tests.policies.scenes import NOW
 
-SEEN = [Fact.OWNER_CHANGED, Fact.OLD_POD_GONE, Fact.CREATED, Fact.BETTER, Fact.NO_BETTER, Fact.AVAILABLE]
+SEEN = [Fact.SUPERSEDED, Fact.OLD_POD_GONE, Fact.CREATED, Fact.BETTER, Fact.NO_BETTER, Fact.AVAILABLE]
 SNAPSHOTS = [
     reduce(or_, it, NOTHING) for size in range(len(SEEN) + 1) for it in itertools.combinations(SEEN, size)
 ]

@@ -97,15 +97,15 @@ def test_the_last_two_partners_of_a_pod_are_not_moved_at_once():
     assert decisions.statuses[top("second")].reasons == {"Protected"}
 
 
-def change_the_owner(scene):
-    scene.find("Deployment", "web")["metadata"]["generation"] = 7
+def scale_down(scene):
+    scene.find("Deployment", "web")["spec"]["replicas"] = 1
 
 
 def replace_a_sibling(scene):
     scene.pods("web")[1]["metadata"] |= {"uid": "new", "creationTimestamp": ago(0)}
 
 
-@pytest.mark.parametrize("change", [change_the_owner, replace_a_sibling])
+@pytest.mark.parametrize("change", [scale_down, replace_a_sibling])
 def test_a_move_whose_steering_would_end_at_once_is_outdated(change):
     scene = stacked("web")
     [move] = decided(context_of(scene), "web").moves

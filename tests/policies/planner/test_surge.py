@@ -115,10 +115,47 @@ def test_what_only_looks_like_an_obstacle_is_surged(change):
     assert outcome(plan(scene, "surgeOnly")) == ([("surge", "b1")], [])
 
 
-def test_a_file_that_lacks_the_strategy_foretells_neither_method():
+def test_a_file_that_lacks_the_strategy_is_planned_with_the_default_and_says_so():
     del (scene := pair()).find("Deployment", "web")["spec"]["strategy"]
 
-    assert outcome(plan(scene)) == ([], ["CannotSurge"])
+    assert outcome(plan(scene)) == ([("surge", "b1")], [])
+    assert scene.warnings == [
+        "no strategy was read for Deployment shop/web, so the default is assumed, which allows a surge"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "allowed", "expected", "advice"),
+    [
+        (None, None, ([("surge", "b1")], []), ""),
+        (None, 1, ([("surge", "b1")], []), ""),
+        (None, 0, ([], ["DisruptionBudget"]), "method: surge"),
+        (strategy(type="Recreate"), 1, ([("evict", "b1")], []), ""),
+        (strategy(type="Recreate"), 0, ([], ["DisruptionBudget"]), "allow one disruption"),
+        (strategy(type="Recreate"), None, ([], ["CannotSurge"]), "add a PodDisruptionBudget"),
+    ],
+)
+def test_auto_surges_and_evicts_first_only_where_a_budget_allows_it(change, allowed, expected, advice):
+    scene = pair()
+    if change:
+        change(scene)
+    if allowed is not None:
+        scene.budget("web", "web", allowed=allowed)
+
+    web = plan(scene, "auto")
+
+    assert outcome(web) == expected
+    assert all(advice in block["advice"] for block in web["blocked"])
+
+
+def test_under_auto_a_closed_budget_forbids_asking_for_a_node_but_not_an_evacuation():
+    scene = pair(None, "a1")
+    scene.budget("web", "web", allowed=0)
+    assert outcome(plan(scene, "auto", requestRoom=True)) == ([], ["DisruptionBudget"])
+
+    scene.node("b1")
+    scene.cordon("a1", since=1)
+    assert outcome(plan(scene, "auto", evacuate=True))[0] == [("surge", "b1")] * 2
 
 
 @pytest.mark.parametrize(("method", "warnings"), [("surge", 2), ("evict", 0)])

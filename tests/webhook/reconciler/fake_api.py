@@ -47,6 +47,10 @@ def is_ready(pod):
     return holds and "deletionTimestamp" not in pod["metadata"]
 
 
+def is_out(pod):
+    return names.LEAVING in pod["metadata"].get("annotations", {})
+
+
 def selects(selector, obj):
     return selector.get("matchLabels", {}).items() <= obj["metadata"].get("labels", {}).items()
 
@@ -58,6 +62,7 @@ class FakeApi:
         self.stored = {}
         self.watchers = []  # Each is called with the object, and whether it was deleted.
         self.requests, self.evicted = [], []
+        self.withdrawn = []  # Evicted too, but while a surged pod served in their place.
         self.webhook_reached = lambda namespace: True
         self._faults, self._serial = [], itertools.count(1)
 
@@ -206,8 +211,14 @@ class FakeApi:
             error.warnings = warnings
             raise
         if not dry_run:
-            self.evicted.append(pod)
+            (self.withdrawn if self._is_stood_in_for(pod) else self.evicted).append(pod)
         return Reply(b"{}", warnings)
+
+    def _is_stood_in_for(self, pod):
+        others = self.all("Pod", pod["metadata"]["namespace"])
+        return not is_out(pod) and any(
+            is_out(it) and "deletionTimestamp" not in it["metadata"] for it in others
+        )
 
 
 def _listed(obj, query):

@@ -21,6 +21,7 @@ from tests.sandbox import objects
 from tests.webhook.reconciler.fake_api import FakeApi, is_ready, selects
 
 HOME = "podspread"
+QUOTA_FULL = "exceeded quota: team, requested: pods=1, used: pods=4, limited: pods=4"
 
 
 def controller_of(obj):
@@ -124,7 +125,9 @@ class FakeCluster(FakeApi):
             self.terminate(pod)
         failing = namespace in self.quota_full and len(own) < owner["spec"]["replicas"]
         failure = (
-            [{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate"}] if failing else None
+            [{"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": QUOTA_FULL}]
+            if failing
+            else None
         )
         self.patch(owner, {"status": {"conditions": failure}})
         for _ in range(0 if namespace in self.quota_full else owner["spec"]["replicas"] - len(own)):

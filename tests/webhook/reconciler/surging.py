@@ -5,6 +5,8 @@ from tests.policies.scenes import config
 from tests.webhook.reconciler.fake_cluster import controller_of
 from tests.webhook.reconciler.world import World, stacked
 
+NO_RIGHT = 'pods "web" is forbidden: User "podspread" cannot patch resource "pods" in API group ""'
+
 
 def surging(scene=None, top=None, *, spread=None, **rebalance):
     policy = {"rebalance": {"method": "surge"} | rebalance} | ({"spread": spread} if spread else {})
@@ -21,7 +23,7 @@ def is_detach(request):
 
 
 def is_put_back(request):
-    return is_handover(request) and names.LEAVING.encode() not in request.body
+    return is_handover(request) and names.LEAVING.encode() not in request.body and not request.query["dryRun"]
 
 
 def leaving(world):

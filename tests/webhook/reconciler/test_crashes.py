@@ -60,7 +60,9 @@ def test_a_record_whose_pod_cannot_be_fenced_holds_its_workload_until_it_expires
     with world.cluster.fault(lambda it: it.method == "PATCH" and "/pods/" in it.path, status(403)):
         world.run(4 * MINUTE)
         assert (len(world.cluster.ledger.moves), world.evictions()) == (1, 0)
-        world.check_repaired()
+        world.run(2 * MINUTE)
+        assert (world.cluster.ledger.moves, world.evictions()) == ({}, 0)
+    world.check_repaired()
 
 
 def lose_the_lease(world):

@@ -48,14 +48,15 @@ def test_a_replacement_that_comes_back_is_tried_less_and_less_often():
     assert world.results() == {"missed": 6}  # After waits of 1, 2, 4, 8 and 16 minutes.
 
 
-def test_scaling_in_the_middle_ends_the_move_with_no_back_off():
+@pytest.mark.parametrize(("replicas", "result"), [(3, "succeeded"), (1, "superseded")])
+def test_only_scaling_down_ends_a_move(replicas, result):
     world = World(stacked())
     world.run(1, until=world.evictions)
 
-    world.cluster.scale(3)
+    world.cluster.scale(replicas)
     world.run(10, until=world.results)
 
-    assert (world.results(), world.cluster.ledger.last_moves) == ({"superseded": 1}, {})
+    assert world.results() == {result: 1}
 
 
 def test_failures_in_three_namespaces_halt_all_moves_for_a_while():

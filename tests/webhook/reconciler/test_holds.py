@@ -91,7 +91,8 @@ def test_an_old_cordon_holds_a_workload_up_until_the_last_terminating_pod_has_le
 
 def with_dns_policy(*, slots, **dns):
     match = [{"namespace": "kube-system", "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}}}]
-    both = {"default": {"spread": TIGHT}, "dns": {"spread": TIGHT, "match": match} | dns}
+    evicting = {"spread": TIGHT, "rebalance": {"method": "evict"}}
+    both = {"default": evicting, "dns": evicting | {"match": match} | dns}
     return config({"policies": both, "reconciler": {"maxConcurrentMoves": slots}})
 
 

@@ -155,8 +155,8 @@ def lose_the_sibling(cluster):
     cluster.remove(next(pod for pod in cluster.pods() if names.LEAVING not in pod["metadata"]["annotations"]))
 
 
-@pytest.mark.parametrize(("change", "still_pending"), [(scale_up, 0), (lose_the_sibling, 1)])
-def test_a_sibling_that_is_created_at_the_same_moment_is_not_left_pinned(change, still_pending):
+@pytest.mark.parametrize("change", [scale_up, lose_the_sibling])
+def test_a_sibling_that_is_created_at_the_same_moment_is_not_left_pinned(change):
     world = asking()
     world.run(1, until=lambda: leaving(world))
     change(world.cluster)
@@ -165,7 +165,7 @@ def test_a_sibling_that_is_created_at_the_same_moment_is_not_left_pinned(change,
 
     world.run(10)
 
-    assert len(pending(world)) == still_pending
+    assert len(pending(world)) == 1
 
 
 def test_waiting_takes_no_move_slot():

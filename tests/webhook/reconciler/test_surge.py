@@ -18,6 +18,7 @@ from tests.sandbox import objects
 from tests.webhook.reconciler.fake_api import status
 from tests.webhook.reconciler.fake_cluster import HOME
 from tests.webhook.reconciler.surging import (
+    NO_RIGHT,
     check_tidy,
     identities,
     in_phase,
@@ -99,7 +100,7 @@ def bad_landing(cluster):
     ("fault", "within", "why"),
     [
         (never_ready, 6 * MINUTE, "did not become available"),
-        (full_quota, 5, "cannot create"),
+        (full_quota, 5, "exceeded quota: team"),
         (bad_landing, 10, "would not help"),
     ],
 )
@@ -157,13 +158,12 @@ def roll_out_and_prune(cluster):
 @pytest.mark.parametrize(
     ("change", "fewest_ready"),
     [
-        (lambda it: it.scale(6), 4),
         (lambda it: it.scale(2), 2),
         (lambda it: it.scale(0), 0),
         (roll_out, 0),
         (roll_out_and_prune, 0),
     ],
-    ids=["up", "down", "to zero", "rollout", "its ReplicaSet is deleted"],
+    ids=["down", "to zero", "rollout", "its ReplicaSet is deleted"],
 )
 def test_a_change_to_the_deployment_in_the_middle_leaves_no_pod_of_ours(change, fewest_ready):
     world = midway()
@@ -305,23 +305,10 @@ def test_a_failure_at_any_request_leaves_no_stray_pod_and_takes_none_down(effect
         assert (world.evictions(), world.cluster.most_live["shop", "web"]) == (lands, 3)
 
 
-@pytest.mark.parametrize(("method", "evictions"), [("surgeOnly", 0), ("surge", 1)])
-def test_a_refused_patch_changes_nothing_and_after_a_minute_counts_as_cannot_surge(method, evictions):
-    world = surging(method=method)
-    before = identities(world)
-
-    with world.cluster.fault(is_handover, status(422, message="denied by a policy")):
-        world.run(55)
-        assert (identities(world), world.reasons()) == (before, {"CannotSurge"})
-        world.run(30 * MINUTE)
-
-    assert (world.evictions(), world.reasons()) == (evictions, set() if evictions else {"CannotSurge"})
-
-
 def test_two_brief_refusals_far_apart_do_not_make_it_evict_first():
     world = surging()
 
-    with world.cluster.fault(is_handover, status(403)):
+    with world.cluster.fault(is_handover, status(403, message=NO_RIGHT)):
         world.run(2)
         world.cluster.pause("shop")
         world.run(5 * MINUTE)
@@ -428,7 +415,9 @@ def test_putting_back_overwrites_no_siblings_own_deletion_cost():
 
     world.run(10)
 
-    costs = [each for each in world.cluster.requests if str(-(1 << 31)).encode() in (each.body or b"")]
+    costs = [
+        each for each in world.cluster.requests if names.OWN_DELETION_COST.encode() in (each.body or b"")
+    ]
     assert (costs, leaving(world)) == ([], [])
 
 

@@ -53,9 +53,13 @@ def list_pods(api: Api, *, namespace: str = "", labels: str = "", node: str = ""
     return pods
 
 
-def patch_pod(api: Api, fresh: FreshPod, patch: dict[str, Any], *, subresource: str = "") -> FreshPod:
+def patch_pod(
+    api: Api, fresh: FreshPod, patch: dict[str, Any], *, subresource: str = "", dry_run: bool = False
+) -> FreshPod:
     """A merge patch. ApiError 409 if the pod has changed."""
     metadata = {**patch.get("metadata", {}), "resourceVersion": fresh.resource_version}
     name, namespace = fresh.pod.name, fresh.pod.namespace
     body = {**patch, "metadata": metadata}
-    return FreshPod.of(api.patch(POD, name, body, namespace=namespace, subresource=subresource))
+    return FreshPod.of(
+        api.patch(POD, name, body, namespace=namespace, subresource=subresource, dry_run=dry_run)
+    )

@@ -1,9 +1,12 @@
 """Takes a pod out of its ReplicaSet, and puts it back. Putting back needs only the pod's own annotation."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from podspread.policies import kinds, names
 from podspread.policies.errors import CannotPredict
+from podspread.policies.eviction.protections import has_opted_out
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Owner, OwnerRef, Pod
 from podspread.policies.model.annotations.applied import is_pinned, steering_move
@@ -16,12 +19,11 @@ from podspread.policies.model.annotations.leaving import (
 )
 from podspread.policies.model.decoding.decode import decode, read_template
 from podspread.policies.model.objects import REPLICA_SET
-from podspread.policies.planner.upkeep.deletion_costs import has_foreign_cost
+from podspread.policies.planner.upkeep.deletion_costs import cost_below, has_foreign_cost, our_cost
 from podspread.webhook.cluster.api import Api, read_as
-from podspread.webhook.cluster.pods.eviction import evict
+from podspread.webhook.cluster.errors import ApiError
+from podspread.webhook.cluster.pods.eviction import Answer, answer_to, evict
 from podspread.webhook.cluster.pods.patching import FreshPod, list_pods
-
-_LOWEST_COST = -(1 << 31)
 
 
 def detach(api: Api, fresh: FreshPod, deployment: Owner, move: str, *, dry_run: bool = False) -> None:
@@ -64,16 +66,17 @@ def undo(api: Api, fresh: FreshPod) -> str | None:
     pod = fresh.pod
     if not (surge_move_of(pod) and can_undo(pod, owner := _read_replica_set(api, pod))):
         return None
-    if (leaving := leaving_of(pod)) and owner and _takes_back(owner, pod, leaving):
-        _make_replacement_go_first(api, owner, pod, leaving)
-        _set_controller(api, fresh, kinds.REPLICA_SET, owner, leaving.hash, None)
+    leaving = leaving_of(pod)
+    if leaving and not pod.finished and owner and _takes_back(owner, pod, leaving):
+        put_back = partial(_set_controller, api, fresh, kinds.REPLICA_SET, owner, leaving.hash, None)
+        put_back(dry_run=True)  # If it is refused, the replacement had better stay.
+        _remove_replacement(api, owner, pod, leaving)
+        put_back()
         return f"put back into ReplicaSet {leaving.replica_set}"
-    evict(api, pod.namespace, pod.name, uid=pod.uid, resource_version=fresh.resource_version)
-    return (
-        "evicted, as its ReplicaSet is gone"
-        if leaving
-        else "removed, as the node that it was pinned for did not come"
-    )
+    _evict(api, fresh)
+    if not leaving:
+        return "removed, as the node that it was pinned for did not come"
+    return "removed, as it has failed" if pod.finished else "evicted, as its ReplicaSet is gone"
 
 
 def _read_replica_set(api: Api, pod: Pod) -> Owner | None:
@@ -87,19 +90,43 @@ def _takes_back(owner: Owner | None, pod: Pod, leaving: Leaving) -> bool:
     return bool(owner and not owner.terminating and owner.selector.matches(as_put_back(pod, leaving).labels))
 
 
-def _make_replacement_go_first(api: Api, owner: Owner, old: Pod, leaving: Leaving) -> None:
-    """The ReplicaSet is about to have a pod too many. Without a deletion cost, it might delete a sibling."""
+def _remove_replacement(api: Api, owner: Owner, old: Pod, leaving: Leaving) -> None:
+    """Left with a pod too many, the ReplicaSet would ask no budget, and might delete a sibling.
+
+    If it creates another pod before the old one is back, that is still Pending, and so is deleted first.
+    """
     listed = list_pods(api, namespace=owner.ref.namespace, labels=str(owner.selector))
-    pods = [each.pod for each in listed if each.pod.controller == owner.ref and not each.pod.terminating]
+    live = {
+        each.pod.uid: each for each in listed if each.pod.controller == owner.ref and not each.pod.terminating
+    }
+    pods = [each.pod for each in live.values()]
     if len(pods) < owner.replicas or not (new := likely_replacement(old, leaving, pods, owner.replicas)):
         return
     if has_foreign_cost(new) and steering_move(new) != leaving.move:
-        return  # It may be a sibling, whose own cost we must not overwrite.
-    cost = {
-        names.DELETION_COST: str(_LOWEST_COST),
-        names.OWN_DELETION_COST: f"{names.OWN_DELETION_COST_PREFIX}{_LOWEST_COST}",
-    }
-    api.patch(kinds.POD, new.name, {"metadata": {"annotations": cost}}, namespace=new.namespace)
+        return  # It may be a sibling, and their own costs say which is to go.
+    # A ReplicaSet deletes an unready pod before a Ready one, whatever their costs.
+    first = [pod for pod in (old, *pods) if pod.ready_since is None] if new.ready_since is not None else []
+    if first and not any(map(has_opted_out, first)):
+        return  # That costs no endpoint, and removing the replacement would.
+    try:
+        if first or not has_opted_out(new):
+            _evict(api, live[new.uid])
+            return
+    except ApiError as error:
+        if first or answer_to(error) not in (Answer.BUDGET, Answer.REFUSED):
+            raise
+    _lower_cost(api, new, below=pods)
+
+
+def _lower_cost(api: Api, new: Pod, *, below: list[Pod]) -> None:
+    with suppress(ApiError):  # A policy may forbid the annotation. The old pod must go back all the same.
+        annotations = our_cost(cost_below(below))
+        api.patch(kinds.POD, new.name, {"metadata": {"annotations": annotations}}, namespace=new.namespace)
+
+
+def _evict(api: Api, fresh: FreshPod) -> None:
+    pod = fresh.pod
+    evict(api, pod.namespace, pod.name, uid=pod.uid, resource_version=fresh.resource_version)
 
 
 def _set_controller(

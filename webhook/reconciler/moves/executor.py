@@ -14,9 +14,10 @@ from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.events import autoscaler_says
 from podspread.webhook.cluster.pods.patching import FreshPod, get_pod, list_pods, patch_pod
-from podspread.webhook.cluster.pods.surged_pods import detach, surge_move_of
+from podspread.webhook.cluster.pods.surged_pods import detach, surge_move_of, undo
 from podspread.webhook.reconciler.cache import ClusterCache
 from podspread.webhook.reconciler.evictor import Clearance, Evictor
+from podspread.webhook.reconciler.moves.denials import MissingRight, why_refused
 from podspread.webhook.reconciler.moves.webhook_check import WebhookCheck
 from podspread.webhook.reconciler.preflight import Preflight
 from podspread.webhook.reconciler.state import LeaderLedger
@@ -46,6 +47,7 @@ class Executor:
             Action.READ_REPLACEMENT: self._read_replacement,
             Action.DRY_RUN_SURGE: self._dry_run_surge,
             Action.DETACH: self._detach,
+            Action.REMOVE_IF_FAILED: self._remove_if_failed,
             Action.READ_EVENTS: self._read_events,
             Action.EVICT_SURGED: self._evict_surged,
         }
@@ -58,9 +60,34 @@ class Executor:
         return _unless(_reading(self._webhooks.wait_until_known, move.id), Fact.WEBHOOKS_KNOW)
 
     def _dry_run_eviction(self, move: MoveRecord) -> ActionResult:
-        return _unless(
-            _reading(self._evictor.dry_run, move.workload.namespace, move.pod), Fact.DRY_RUN_PASSED
+        return _unless(_reading(self._dry_run, move, self._why_denied), Fact.DRY_RUN_PASSED)
+
+    def _dry_run_surge(self, move: MoveRecord) -> ActionResult:
+        detaching = partial(self._detach_pod, dry_run=True)
+        return _unless(_reading(self._dry_run, move, detaching, budget_will_open=True), Fact.DRY_RUN_PASSED)
+
+    def _dry_run(
+        self,
+        move: MoveRecord,
+        change: Callable[[FreshPod, MoveRecord], Block | None],
+        *,
+        budget_will_open: bool = False,
+    ) -> Block | None:
+        namespace = move.workload.namespace
+        if not (old := get_pod(self._api, namespace, move.pod, uid=move.uid)):
+            return not_settled(f"pod {move.pod} is gone")
+        return self._evictor.dry_run(namespace, move.pod, budget_will_open=budget_will_open) or change(
+            old, move
         )
+
+    def _why_denied(self, old: FreshPod, move: MoveRecord) -> Block | None:
+        """An eviction does not show the pod to a policy engine, which may not accept its like any more."""
+        try:
+            patch_pod(self._api, old, _touch(old, move), dry_run=True)
+        except ApiError as error:
+            block = why_refused(error, move.pod, Reason.PROTECTED)
+            return None if isinstance(block, MissingRight) else block
+        return None
 
     def _evict(self, move: MoveRecord) -> ActionResult:
         return _unless(self._if_cleared(self._preflight.check_move, self._evictor.evict, move), Fact.EVICTED)
@@ -69,15 +96,6 @@ class Executor:
         return _unless(
             self._if_cleared(self._preflight.check_surged, self._evictor.evict, move), Fact.EVICTED
         )
-
-    def _dry_run_surge(self, move: MoveRecord) -> ActionResult:
-        def both() -> Block | None:
-            if not (old := get_pod(self._api, move.workload.namespace, move.pod, uid=move.uid)):
-                return not_settled(f"pod {move.pod} is gone")
-            refusal = self._evictor.dry_run(move.workload.namespace, move.pod, budget_will_open=True)
-            return refusal or self._detach_pod(old, move, dry_run=True)
-
-        return _unless(_reading(both), Fact.DRY_RUN_PASSED)
 
     def _detach(self, move: MoveRecord) -> ActionResult:
         def patch(cleared: Clearance) -> Block | None:
@@ -103,14 +121,14 @@ class Executor:
         try:
             detach(self._api, old, deployment, move.id, dry_run=dry_run)
         except ApiError as error:
-            message = f"the API server would not detach pod {move.pod}: {error.message or error}"
-            if error.status in (404, 409):
-                return not_settled(message)
-            if error.status not in (400, 403, 422):
-                raise
-            advice = "Let podspread change a pod's pod-template-hash and ownerReferences."
-            return Block(Reason.CANNOT_SURGE, message, advice)
+            return why_refused(error, move.pod, Reason.CANNOT_SURGE)
         return None
+
+    def _remove_if_failed(self, move: MoveRecord) -> ActionResult:
+        old = get_pod(self._api, move.workload.namespace, move.pod, uid=move.uid)
+        if old and old.pod.finished:
+            undo(self._api, old)
+        return ActionResult(Fact.REMOVED)
 
     def _read_events(self, move: MoveRecord) -> ActionResult:
         with self._cache.locked():
@@ -129,9 +147,8 @@ class Executor:
             return ActionResult(Fact.EVICTED)
         if surge_move_of(old.pod) == move.id:
             return ActionResult(Fact.DETACHED)
-        touch = {names.TOUCHED: f"{move.id} {old.resource_version}"}
         try:
-            patch_pod(self._api, old, {"metadata": {"annotations": touch}})
+            patch_pod(self._api, old, _touch(old, move))
         except ClusterError as error:
             return ActionResult(Fact.NOT_FENCED, degraded(str(error)))
         return ActionResult(Fact.FENCED)
@@ -151,6 +168,10 @@ class Executor:
                 Fact.CACHE_LAGS, degraded(f"pod {new.name} is Ready, but our watch has yet to show it")
             )
         return ActionResult(Fact.CACHE_CONFIRMED)
+
+
+def _touch(old: FreshPod, move: MoveRecord) -> dict[str, object]:
+    return {"metadata": {"annotations": {names.TOUCHED: f"{move.id} {old.resource_version}"}}}
 
 
 def _reading(check: Callable[_P, _T], *arguments: _P.args, **keywords: _P.kwargs) -> _T | Block:

@@ -8,11 +8,12 @@ from podspread.policies.backoff import Backoff
 from podspread.policies.model import OwnerRef
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.skew.groups import SiblingGroup
+from podspread.webhook.reconciler.moves.denials import MissingRight
 
 _RETRY = Backoff(first=6, longest=6)  # With the time that an attempt can take, within ten seconds.
 _RETRY_SOON = Backoff(first=1)  # After one race with a change in the cluster.
 _FORGET_AFTER = 600
-# `method: surge` evicts first only after this many seconds of refusals, as new RBAC rules take a moment.
+# We count as lacking a right only after this many seconds, as new RBAC rules take a moment.
 _SURGE_REFUSAL_LASTS = 60
 
 
@@ -20,7 +21,7 @@ class Refusals:
     """Safe to share between threads. Kept in memory only: a new leader just tries again."""
 
     def __init__(self, surge_refused: dict[OwnerRef, Block]) -> None:
-        """Adds to `surge_refused` the owners whose pods the API server keeps refusing to detach."""
+        """Adds to `surge_refused` the owners whose pods we keep lacking the right to detach."""
         self._surge_refused = surge_refused
         self._surge_refused_since: dict[OwnerRef, float] = {}
         self._lock = threading.Lock()
@@ -54,7 +55,7 @@ class Refusals:
             since = now  # Nothing was tried for a while, so the refusal may not have lasted.
         for each in [each for each, old in self._surge_refused.items() if (old.until or 0) <= now]:
             del self._surge_refused[each]
-        if not (block and block.reason is Reason.CANNOT_SURGE):
+        if not isinstance(block, MissingRight):
             return
         if now < since + _SURGE_REFUSAL_LASTS:
             self._surge_refused_since[top] = since

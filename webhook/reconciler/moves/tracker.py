@@ -127,9 +127,8 @@ class Tracker:
             return failed_with(error, "the move", self._runtime.now())
 
     def _record_and_run(self, move: MoveRecord) -> Block | None:
-        dry_run = method_of(move).dry_run
-        # While a refusal lasts, finding that out should cost no write.
-        if move.workload in self.refusals and (block := self._executor.perform(dry_run, move).block):
+        # While the webhook is starting or a refusal lasts, finding that out should cost no write.
+        if block := self._executor.perform(method_of(move).dry_run, move).block:
             return block
         self._ledger.write(lambda ledger: _with_new_move(ledger, move))
         del self._ledger.unrecorded[move.id]
@@ -162,7 +161,7 @@ class Tracker:
             self._reporter.ended(move, step.ending)
         elif move.phase is Phase.RECORDED:
             self._reporter.began(move)
-        elif step.record.phase is move.phase:
+        elif step.record.request != move.request:
             self._reporter.waiting(step.record)
 
 
