@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.model import Node
-from podspread.policies.model.nodes.domains import domain_of, in_domains, is_virtual
+from podspread.policies.model.nodes.domains import failure_domain, in_domains, is_virtual
 from podspread.policies.model.nodes.draining import is_shifted_away
 from podspread.policies.model.nodes.node_set import NodeSet
 
@@ -36,7 +36,7 @@ def outage_inputs(node: Node | None) -> tuple[object, ...]:
     """All that `latest_outage` reads of a node. While these stay the same, so does its answer."""
     if not node:
         return ()
-    place = domain_of(node, names.ZONE), is_virtual(node), is_shifted_away(node) and node.labels
+    place = failure_domain(node, names.ZONE), is_virtual(node), is_shifted_away(node) and node.labels
     return place, node.created, node.ready, node.ready_changed
 
 

@@ -14,6 +14,7 @@ from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.methods.evict import EVICT, budget_to_respect
 from podspread.policies.planner.methods.method import Method, Move
 from podspread.policies.planner.methods.surge import SURGE
+from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.gains import Departure
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import advice_on, limits, volume_pinned
@@ -21,7 +22,6 @@ from podspread.policies.reasons import Block, Reason, cannot_predict
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.filters.volumes import VolumeAccess, VolumeTopology
 from podspread.policies.scheduler.refusal import Cause, Refusal
-from podspread.policies.simulation.reservations import Reservations
 from podspread.policies.skew.layout import open_nodes
 from podspread.policies.workloads.budgets import budgets_of
 

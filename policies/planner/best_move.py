@@ -9,12 +9,12 @@ from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.attempt import Attempt
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.gains import Gains
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import or_accept, volume_pinned
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.filters.volumes import VolumeTopology
-from podspread.policies.simulation.reservations import Reservations
 from podspread.policies.skew.layout import open_nodes
 
 

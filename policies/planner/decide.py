@@ -21,10 +21,10 @@ from podspread.policies.planner.evacuation import best_evacuation, must_evacuate
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.new_nodes.trial import move_to_new_node
 from podspread.policies.planner.new_nodes.wanted import Request, requests_for_spread, shares_one_node
+from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.reservations import Reservations
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
 from podspread.policies.workloads.owners import top_owner

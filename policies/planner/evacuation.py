@@ -7,10 +7,10 @@ from podspread.policies.model import Pod
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.planner.attempt import Attempt
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.reservations import Reservations
 from podspread.policies.skew.groups import SiblingGroup
 
 

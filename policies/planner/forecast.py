@@ -15,11 +15,11 @@ from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.decide import Decision, decide, needs_a_move, needs_another_move
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.surge import SURGE
+from podspread.policies.planner.reservations import Reservations, reserved
 from podspread.policies.planner.results.report import Forecast, Plan, PlannedMove
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.reservations import Reservations, reserved
 from podspread.policies.skew.groups import groups_of, label_mistakes
 from podspread.policies.skew.layout import Layout, layout_of
 from podspread.policies.workloads.owners import top_owner

@@ -12,10 +12,10 @@ from podspread.policies.moves.ledger import LastMove, MoveRecord
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.records import record_of
-from podspread.policies.planner.results.status import WorkloadStatus, by_owner, status_of
+from podspread.policies.planner.reservations import reserved
+from podspread.policies.planner.results.status import WorkloadStatus, by_owner, workload_status
 from podspread.policies.planner.upkeep.deletion_costs import cost_changes
 from podspread.policies.reasons import Block, not_settled
-from podspread.policies.simulation.reservations import reserved
 from podspread.policies.skew.groups import SiblingGroup, groups_of, label_mistakes
 from podspread.policies.skew.layout import layout_of
 from podspread.policies.skew.pools import Pool, pools_of
@@ -62,7 +62,7 @@ def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambd
         found.undone = [each.undone for each in skewed if each.undone]
         skewed = _start(skewed, context, refusal, found.moves)
     for top, decisions in by_owner([*even, *skewed]).items():
-        found.statuses[top] = status_of(top, decisions, context)
+        found.statuses[top] = workload_status(top, decisions, context)
         found.pools[top] = [pool for each in decisions for pool in pools_of(each.group, snapshot)]
     return found
 

@@ -165,14 +165,6 @@ class Snapshot:
         self._nodes[new.name] = new
         return old
 
-    def commit(self) -> None:
-        """Keeps what the innermost fork has changed so far. An enclosing fork still reverts it."""
-        if not self._forks:
-            raise InputError("there is no fork to commit")
-        if len(self._forks) > 1:
-            self._forks[-2] += self._forks[-1]
-        self._forks[-1].clear()
-
     def place(self, pod: Pod, node: str | None = None) -> Pod:
         """Adds the pod, on `node` if given, replacing any pod of the same name. Returns the placed pod."""
         if node is not None:

@@ -15,7 +15,7 @@ from podspread.policies.config.schema import ExtraSkew, SpreadRule
 from podspread.policies.errors import InputError
 from podspread.policies.model import AffinityTerm, Constraint, Node, OwnerRef, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
-from podspread.policies.model.nodes.domains import domain_of, has_false_domain, in_domains, is_virtual
+from podspread.policies.model.nodes.domains import failure_domain, has_false_domain, in_domains, is_virtual
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import is_mixed, known_to_run, one_of_each_platform
 from podspread.policies.model.selectors import Requirement
@@ -50,7 +50,8 @@ class Layout(NamedTuple):
 
     def moved(self, source: Node, target: Node) -> "Layout":
         spreads = (
-            each.moved(domain_of(source, each.key), domain_of(target, each.key)) for each in self.spreads
+            each.moved(failure_domain(source, each.key), failure_domain(target, each.key))
+            for each in self.spreads
         )
         return Layout(tuple(spreads), self.nodes, self.own_rules)
 
@@ -66,7 +67,9 @@ def layout_of(group: SiblingGroup, snapshot: Snapshot) -> Layout:
     for rule in _rules(group, originals, own_rules):
         key = rule.topology_key
         bound = rule.max_skew + (own_extra or rule.extra_skew).of(len(replicas))
-        held = [(node.labels.get(key) if plain else domain_of(node, key)) if node else None for node in hosts]
+        held = [
+            (node.labels.get(key) if plain else failure_domain(node, key)) if node else None for node in hosts
+        ]
         domains = in_domains(nodes, key).domains(key)
         if rule.domains:
             domains |= {it for it in rule.domains if any(_allows(pod.spec, key, it) for pod in originals)}

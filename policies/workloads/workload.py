@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.nodes.domains import domain_of
+from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.objects import JOB
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import is_daemon
@@ -55,7 +55,7 @@ class Workload(msgspec.Struct, eq=False):
         `domains` are those that it may run in. `beside` are other owners' pods that count as its replicas.
         """
         nodes = [snapshot.node(pod.node) for pod in (*self.replicas, *beside)]
-        held = [domain_of(node, key) for node in nodes if node]
+        held = [failure_domain(node, key) for node in nodes if node]
         shared = held[0] if len(held) > 1 and len(set(held)) == 1 else None
         return shared is not None and not self.is_job and any(each != shared for each in domains)
 

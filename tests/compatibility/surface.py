@@ -18,7 +18,7 @@ MEMBERS = {
     "NodeSet": "named none labelled allowed_by usable_by where __and__ __or__ __xor__ __sub__ __iter__",
     "Pod": "name namespace uid labels node terminating spec volumes device_claims",
     "Snapshot": "from_objects feasible_nodes nodes node placed_pods pods domain_of get all knows "
-    "fork place remove commit",
+    "fork place remove",
 }
 
 

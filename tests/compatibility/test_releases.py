@@ -30,6 +30,7 @@ from tests.webhook.admission.standalone import post, standalone
 from tests.webhook.cli.running import planned
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+REMOVED = {"Snapshot.commit"}  # Each has its upgrade step in CHANGELOG.md.
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -87,9 +88,12 @@ def test_the_comparison_sees_a_removal_and_a_change_but_not_an_addition():
 
 @pytest.mark.parametrize("part", ["library", "commands"])
 def test_functions_and_commands_take_the_same_arguments(recorded, part):
-    now = getattr(surface, part)()
-    assert lost(recorded[part], now) == []
-    assert newly_required(recorded[part], now) == []
+    now, kept = (
+        getattr(surface, part)(),
+        {key: it for key, it in recorded[part].items() if key not in REMOVED},
+    )
+    assert lost(kept, now) == []
+    assert newly_required(kept, now) == []
 
 
 def test_labels_and_annotations_keep_their_names(recorded):

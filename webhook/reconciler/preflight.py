@@ -19,10 +19,10 @@ from podspread.policies.moves.observation import is_outdated, old_pod, replaceme
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.next_step import method_of, next_step
+from podspread.policies.planner.reservations import reserved
 from podspread.policies.planner.upkeep.stranded import why_not_evict
 from podspread.policies.reasons import Block, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.reservations import reserved
 from podspread.policies.skew.groups import SiblingGroup, group_of
 from podspread.policies.skew.layout import layout_of
 from podspread.webhook.cluster.api import PAGE_SIZE

@@ -25,7 +25,7 @@ def has_false_domain(node: Node) -> bool:
     return is_virtual(node) or has_placeholder_zone(node)
 
 
-def domain_of(node: Node, key: str) -> str | None:
+def failure_domain(node: Node, key: str) -> str | None:
     """None if the node lacks the label, or the label names no failure domain."""
     if is_virtual(node) or (key == ZONE and has_placeholder_zone(node)):
         return None

@@ -17,13 +17,13 @@ from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.request_node import REQUEST_NODE
 from podspread.policies.planner.new_nodes.lost import times_lost, why_no_more_nodes
 from podspread.policies.planner.new_nodes.wanted import Request
+from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import limits
 from podspread.policies.reasons import Block, Reason, cannot_predict
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.new_nodes import fits_a_new_node, new_node_name, node_like
 from podspread.policies.simulation.preemption import ordinary_victim
-from podspread.policies.simulation.reservations import Reservations
 
 
 def move_to_new_node(

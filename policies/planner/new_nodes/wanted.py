@@ -7,7 +7,7 @@ from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
 from podspread.policies.model import Pod
-from podspread.policies.model.nodes.domains import domain_of
+from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.selectors import Requirement
 from podspread.policies.model.steering import Pin
 from podspread.policies.planner.search.occupancy import Occupancy
@@ -53,7 +53,7 @@ def _short_domains(pod: Pod, spread: Spread, occupancy: Occupancy, context: Cont
     """The domains in which a new node would help, in the order in which to ask for them."""
     source = context.snapshot.node(pod.node)
     assert source
-    held = spread.counts.get(domain_of(source, spread.key) or "")
+    held = spread.counts.get(failure_domain(source, spread.key) or "")
     departure = occupancy.gains().leaving(source)
 
     def helps(domain: str) -> bool:

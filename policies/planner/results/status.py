@@ -55,7 +55,7 @@ def by_owner(decisions: Iterable[_D]) -> dict[OwnerRef, list[_D]]:
     return found
 
 
-def status_of(top: OwnerRef, decisions: Sequence[Decision], context: Context) -> WorkloadStatus:
+def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Context) -> WorkloadStatus:
     """`decisions` is the owner's entry in `by_owner`."""
     now, group, blocked = context.now, decisions[0].group, [each for each in decisions if each.blocks]
     move = next((each.move for each in decisions if each.move), None)

@@ -6,7 +6,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from podspread.policies import names
 from podspread.policies.model import AffinityTerm, Constraint, OwnerRef, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
-from podspread.policies.model.nodes.domains import domain_of, has_placeholder_zone, in_domains, is_virtual
+from podspread.policies.model.nodes.domains import (
+    failure_domain,
+    has_placeholder_zone,
+    in_domains,
+    is_virtual,
+)
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import allowed_by_spec_os, is_mixed
 from podspread.policies.mutation.changes import Facts
@@ -152,7 +157,7 @@ def _broken_together(
     if len(owners) < 2 or not labels:
         return ""
     key, bound = rule.topology_key, max(1, rule.max_skew) if isinstance(rule, Constraint) else 1
-    held = [domain_of(node, key) for pod in pods if (node := snapshot.node(pod.node))]
+    held = [failure_domain(node, key) for pod in pods if (node := snapshot.node(pod.node))]
     spread = Spread.of(key, bound, 1, in_domains(nodes, key).domains(key), held)
     if not spread.skewed:
         return ""

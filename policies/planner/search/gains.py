@@ -7,7 +7,7 @@ from operator import attrgetter, methodcaller, or_
 from typing import NamedTuple
 
 from podspread.policies.model import Node
-from podspread.policies.model.nodes.domains import domain_of
+from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.nodes.node_set import NodeSet, is_cordoned
 from podspread.policies.skew.spread import Spread
 
@@ -131,7 +131,7 @@ def _least(options: list[_Option], nodes: NodeSet, measure: _Measure) -> tuple[l
 
 
 def _options(spread: Spread, levels: Levels, source: Node) -> Iterator[_Option]:
-    domain = domain_of(source, spread.key)
+    domain = failure_domain(source, spread.key)
     count = None if domain is None else spread.counts[domain]
     for level, nodes in levels.items():
         if level == count:

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from podspread.policies.model import AffinityTerm, Constraint, Node, OwnerRef, Pod
-from podspread.policies.model.nodes.domains import domain_of, in_domains
+from podspread.policies.model.nodes.domains import failure_domain, in_domains
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.search.gains import Gains, Levels
 from podspread.policies.scheduler.filters.counts import DomainCounts
@@ -74,7 +74,7 @@ class Occupancy:
             self.nodes -= self.nodes.named([source.name])
         for spread, counts in zip(self.layout.spreads, self._counts, strict=True):
             for node, step in ((source, -1), (target, 1)):
-                if (domain := domain_of(node, spread.key)) is not None:
+                if (domain := failure_domain(node, spread.key)) is not None:
                     counts.add(domain, step)
 
     @cached_property

@@ -8,13 +8,13 @@ from podspread.policies.model import Node, Pod
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import is_mixed
+from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.authors_scores import preferences
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.upkeep.affinity_gates import dependents_of
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.refusal import Cause
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.reservations import Reservations
 from podspread.policies.skew.layout import on_known_platforms
 
 _REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"

@@ -10,7 +10,7 @@ from functools import partial
 from podspread.policies import names
 from podspread.policies.config.schema import Mode
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.nodes.domains import domain_of
+from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.objects import REPLICA_SET, REPLICATION_CONTROLLER
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
@@ -145,7 +145,7 @@ def _least(heap: list[_Rank], rank: Callable[[_Cell], _Rank | None]) -> _Rank | 
 
 def _cell_of(layout: Layout, snapshot: Snapshot, pod: Pod) -> _Cell:
     node = snapshot.node(pod.node)
-    domains = (f"{each.key}={node and domain_of(node, each.key)}" for each in layout.spreads)
+    domains = (f"{each.key}={node and failure_domain(node, each.key)}" for each in layout.spreads)
     return next(domains, ""), next(domains, "")
 
 
