@@ -13,7 +13,7 @@ from podspread.policies.errors import InputError
 from podspread.policies.kinds import Kind
 from podspread.policies.model.decoding import wire
 from podspread.policies.model.decoding.decode import Json, read
-from podspread.policies.model.decoding.decode_pod import IN_TREE_DISKS, KEPT_ANNOTATIONS
+from podspread.policies.model.decoding.decode_pod import IN_TREE_DISKS, kept_annotations
 from podspread.policies.model.decoding.node_features import drop_plain_mounts
 from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 
@@ -86,9 +86,7 @@ def _core(kind: Kind, json: Json) -> wire.Object:
 
 
 def _keep_our_annotations(metadata: wire.Metadata) -> None:
-    metadata.annotations = {
-        key: text for key, text in metadata.annotations.items() if key in KEPT_ANNOTATIONS
-    }
+    metadata.annotations = dict(kept_annotations(metadata, share=False))
 
 
 def _keep_relevant_volumes(spec: wire.PodSpec) -> None:

@@ -36,7 +36,8 @@ _DECODERS: dict[str, Callable[[Json], wire.AnyObject]] = {
     each.__name__: msgspec.json.Decoder(each).decode for each in _TYPES
 }
 _decode_whole_pod = msgspec.json.Decoder(wire.Pod).decode
-_CORE = {(qualified(kind.api_version, kind.name)): kind for kind in kinds.CORE}
+_CORE = {kind.qualified for kind in kinds.CORE}
+_CORE_VERSIONS = {(kind.api_version, kind.name) for kind in kinds.CORE}
 _decode_core_array = msgspec.json.Decoder(list[reduce(or_, _TYPES)]).decode  # type: ignore[misc]
 
 
@@ -73,7 +74,7 @@ def decode_array(json: bytes) -> list[Object]:
     """A JSON array of objects that name their kinds. Raises msgspec.DecodeError if it is not JSON at all."""
     try:
         items = _decode_core_array(json)
-        if all(_is_core(item.api_version, type(item).__name__) for item in items):
+        if all((item.api_version, type(item).__name__) in _CORE_VERSIONS for item in items):
             return [_convert(item, item.api_version) for item in items]
     except (msgspec.ValidationError, InputError):
         pass  # One by one is slower, but reads any kind and names the object at fault.
@@ -143,13 +144,6 @@ def _decode_core(kind: Kind, json: Json) -> Object:
             raise
     # A lazily decoded field holds a null or an error. A full decode drops the null, or names the error.
     return _convert(read(_decode_whole_pod, json), kind.api_version)
-
-
-def _is_core(api_version: str, kind: str) -> bool:
-    return (api_version, kind) in _CORE_VERSIONS
-
-
-_CORE_VERSIONS = frozenset((kind.api_version, kind.name) for kind in kinds.CORE)
 
 
 def _name_in(json: Json) -> str:
