@@ -9,8 +9,7 @@ from podspread.policies.drills import Drill
 from podspread.policies.errors import CannotPredict, InputError
 from podspread.policies.kinds import Kind
 from podspread.policies.library import drill, mutate, plan
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.mutation.admit import Mutation
 from podspread.policies.planner import Plan
 from podspread.policies.scheduler.plugin import Filter

@@ -6,9 +6,8 @@ from typing import Any
 
 from podspread.policies.config.schema import Config
 from podspread.policies.drills import Drill, run_drill
-from podspread.policies.model import Owner, OwnerRef
+from podspread.policies.model import STATEFUL_SET, Owner, OwnerRef
 from podspread.policies.model.decoding.decode import to_json
-from podspread.policies.model.objects import STATEFUL_SET
 from podspread.policies.mutation.admit import Mutation, admit, read_candidate
 from podspread.policies.mutation.changes import Facts
 from podspread.policies.planner import Plan, make_plan

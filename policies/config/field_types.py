@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from podspread.policies.config.validate import BadKey, Mark, Section, WrittenAs
 from podspread.policies.errors import InputError
-from podspread.policies.model.selectors import Requirement, Selector
+from podspread.policies.model import Requirement, Selector
 
 _INT32 = 2**31 - 1  # The type of maxSkew and minDomains in a pod.
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"

@@ -30,9 +30,8 @@ from podspread.policies.config.field_types import (
 from podspread.policies.config.validate import BadKey, Mark, Section, WrittenAs, shown
 from podspread.policies.config.windows import Window
 from podspread.policies.errors import InputError
+from podspread.policies.model import Labels, Method, Selector, Strength
 from podspread.policies.model.selector_index import SelectorIndex
-from podspread.policies.model.selectors import Labels, Selector
-from podspread.policies.model.spec import Method, Strength
 
 # As a default in `Rebalance`: loading replaces it with the reconciler's setting of the same name.
 FROM_RECONCILER = -1.0

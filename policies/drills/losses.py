@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.errors import InputError
+from podspread.policies.model import NodeSet
 from podspread.policies.model.nodes.domains import has_false_domain
-from podspread.policies.model.nodes.node_set import NodeSet
 
 SHORT_KEYS = {"zone": names.ZONE, "node": names.HOSTNAME}
 

@@ -6,9 +6,8 @@ from podspread.policies import names
 from podspread.policies.config.duration import parse_duration
 from podspread.policies.config.schema import Policy, Protect
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.model import Budget, Owner, Pod
+from podspread.policies.model import JOB, STATEFUL_SET, Budget, Owner, Pod
 from podspread.policies.model.decoding.decode import read_template
-from podspread.policies.model.objects import JOB, STATEFUL_SET
 from podspread.policies.reasons import Block, Reason, clock_time
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.budgets import budgets_of

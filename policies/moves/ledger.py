@@ -13,9 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from podspread.policies.errors import InputError
-from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model import STATEFUL_SET, OwnerRef, Pod
 from podspread.policies.model.annotations.applied import steering_move
-from podspread.policies.model.objects import STATEFUL_SET
 from podspread.policies.model.steering import Pin, Places, Steering
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.history import FinishedMove

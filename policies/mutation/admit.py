@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Mode
-from podspread.policies.model import AffinityTerm, Constraint, Pod
+from podspread.policies.model import MAX_WEIGHT, AffinityTerm, Constraint, Pod
 from podspread.policies.model.annotations.applied import AddedRule, Applied, Steered, narrowed
 from podspread.policies.model.decoding.decode import Json, read, read_pod
 from podspread.policies.model.decoding.wire import PREFERRED, REQUIRED
-from podspread.policies.model.spec import MAX_WEIGHT
 from podspread.policies.model.steering import Pin, Places, Steering, own_node_rule
 from podspread.policies.mutation.changes import Changes, Facts, changes_to
 from podspread.policies.mutation.json_patch import Patch

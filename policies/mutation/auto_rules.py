@@ -22,11 +22,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import SpreadRule
-from podspread.policies.model import AffinityTerm, Constraint, Pod
+from podspread.policies.model import AffinityTerm, Constraint, Method, NodeSet, Pod, Rule
 from podspread.policies.model.nodes.domains import has_placeholder_zone, is_virtual
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import may_not_run_on_all
-from podspread.policies.model.spec import Method, Rule
 from podspread.policies.mutation import karpenter
 from podspread.policies.mutation.existing_rules import (
     has_constraint,

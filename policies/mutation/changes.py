@@ -10,15 +10,13 @@ from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Policy
-from podspread.policies.model import Pod
+from podspread.policies.model import NodeSet, Pod, Rule, Strength
 from podspread.policies.model.annotations.applied import VERSION, AddedRule, Applied, applied_to, authored
 from podspread.policies.model.annotations.independent_terms import (
     asks_for_independence,
     loosened,
     loosened_positions,
 )
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.spec import Rule, Strength
 from podspread.policies.mutation.new_rules import with_rules
 from podspread.policies.mutation.spread_rules import Decision, decide_rules
 from podspread.policies.selection.siblings import StatefulSets, siblings_of

@@ -5,9 +5,7 @@ Throughout, `usable` is the set of nodes that the pod may run on, or None if the
 
 from collections.abc import Iterator
 
-from podspread.policies.model import Constraint, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.spec import Rule
+from podspread.policies.model import Constraint, NodeSet, Pod, Rule
 from podspread.policies.selection.siblings import is_about_siblings
 
 

@@ -1,8 +1,7 @@
 """Whether Karpenter would start the nodes for a pod."""
 
 from podspread.policies import names
-from podspread.policies.model import Node, Spec
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Spec
 
 # Karpenter's own labels, and its providers': karpenter.sh/, karpenter.k8s.aws/, karpenter.azure.com/.
 _LABEL_PREFIX = "karpenter."

@@ -3,9 +3,7 @@
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import SpreadRule
-from podspread.policies.model import AffinityTerm, Constraint, Pod
-from podspread.policies.model.selectors import Selector
-from podspread.policies.model.spec import MAX_WEIGHT, Method, Rule
+from podspread.policies.model import MAX_WEIGHT, AffinityTerm, Constraint, Method, Pod, Rule, Selector
 
 
 def constraint_for(entry: SpreadRule, selector: Selector, *, required: bool = False) -> Constraint:

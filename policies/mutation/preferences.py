@@ -1,8 +1,6 @@
 """Finds the preferred affinities that a pod's author wrote, so that our rules do not outweigh them."""
 
-from podspread.policies.model import AffinityTerm, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.spec import MAX_WEIGHT
+from podspread.policies.model import MAX_WEIGHT, AffinityTerm, NodeSet, Pod
 from podspread.policies.mutation.existing_rules import no_node_has
 from podspread.policies.names import HOSTNAME
 from podspread.policies.selection.siblings import is_about_siblings

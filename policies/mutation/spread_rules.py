@@ -6,10 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import Inject, Policy, SpreadRule
-from podspread.policies.model import Constraint, Pod
+from podspread.policies.model import Constraint, Method, NodeSet, Pod, Rule, Strength
 from podspread.policies.model.nodes.domains import in_domains
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.spec import Method, Rule, Strength
 from podspread.policies.mutation.auto_rules import Situation, auto_rules, turns_built_in_off, unspread_keys
 from podspread.policies.mutation.existing_rules import (
     broken_rule_warnings,

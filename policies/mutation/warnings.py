@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import Config, Inject, Policy
-from podspread.policies.model import Pod, Spec
-from podspread.policies.model.spec import Strength
+from podspread.policies.model import Pod, Spec, Strength
 from podspread.policies.mutation.changes import Facts, changes_to
 from podspread.policies.mutation.existing_rules import broken_rule_warnings
 

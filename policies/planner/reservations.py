@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet, OwnerRef, Pod
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
 from podspread.policies.reasons import Block, failed_with

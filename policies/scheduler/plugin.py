@@ -6,8 +6,7 @@ from typing import ClassVar
 
 from podspread.policies.errors import InputError
 from podspread.policies.kinds import Kind
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.view import ClusterView
 
 ENTRY_POINT_GROUP = "podspread.filters"

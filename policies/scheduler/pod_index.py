@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeVar
 
-from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.selectors import Selector, narrowest
+from podspread.policies.model import OwnerRef, Pod, Selector
+from podspread.policies.model.selectors import narrowest
 
 _Key = TypeVar("_Key")
 _Named = dict[str, Pod]

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet
 from podspread.policies.scheduler.plugin import Filter
 
 

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from podspread.policies.kinds import Kind
-from podspread.policies.model import Budget, Namespace, Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.selectors import Labels
+from podspread.policies.model import Budget, Labels, Namespace, Node, NodeSet, Pod
 from podspread.policies.scheduler.pod_index import PodIndex
 
 _I = TypeVar("_I", bound="Index")

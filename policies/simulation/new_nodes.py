@@ -7,9 +7,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.selectors import Requirement
+from podspread.policies.model import Node, NodeSet, Pod, Requirement
 from podspread.policies.model.spec import CORDON
 from podspread.policies.scheduler.filters.resources import needs_of
 from podspread.policies.scheduler.snapshot import Snapshot

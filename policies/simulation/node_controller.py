@@ -3,8 +3,7 @@
 from collections import defaultdict
 
 from podspread.policies import names
-from podspread.policies.model import Node, Spec, Taint, Toleration
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Spec, Taint, Toleration
 from podspread.policies.scheduler.snapshot import Snapshot
 
 UNREACHABLE = "node.kubernetes.io/unreachable"

@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.affinity import InterPodAffinity
 from podspread.policies.scheduler.filters.ports import HostPorts
 from podspread.policies.scheduler.filters.resources import Resources

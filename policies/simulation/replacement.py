@@ -7,11 +7,9 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import AffinityTerm, DeviceClaim, Pod, Spec
+from podspread.policies.model import STATEFUL_SET, AffinityTerm, DeviceClaim, Pod, Selector, Spec
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.decoding.decode import read_template
-from podspread.policies.model.objects import STATEFUL_SET
-from podspread.policies.model.selectors import Selector
 from podspread.policies.mutation.changes import Facts, changes_to
 from podspread.policies.workloads.scope import Scope
 

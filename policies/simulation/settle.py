@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet
 from podspread.policies.simulation import stuck
 from podspread.policies.simulation.controllers.deleted_nodes import replace_pods_of_deleted_nodes
 from podspread.policies.simulation.controllers.owners import Owners

@@ -5,7 +5,7 @@ from collections.abc import Container
 
 import msgspec
 
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet
 from podspread.policies.simulation.replicas import Replica, ReplicaIndex
 from podspread.policies.simulation.scheduling.batches import Batch
 from podspread.policies.simulation.stuck import VOLUME_ATTACHED, Stuck, StuckReason

@@ -5,8 +5,7 @@ from enum import StrEnum
 import msgspec
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet, Pod
 from podspread.policies.model.quantity import format_units
 from podspread.policies.reasons import failed_with
 from podspread.policies.scheduler.filters.resources import Resources, needs_of

@@ -6,8 +6,7 @@ from itertools import islice
 import msgspec
 
 from podspread.policies.config.schema import Policy
-from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.selectors import Selector
+from podspread.policies.model import OwnerRef, Pod, Selector
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.policy import choose, mistaken_label
 from podspread.policies.selection.siblings import named_siblings

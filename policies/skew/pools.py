@@ -8,12 +8,11 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from podspread.policies.model import Node, OwnerRef, Spec
+from podspread.policies.model import Node, NodeSet, OwnerRef, Selector, Spec
 from podspread.policies.model.nodes.domains import in_domains
-from podspread.policies.model.nodes.node_set import NodeSet, index_nodes
+from podspread.policies.model.nodes.node_set import index_nodes
 from podspread.policies.model.nodes.platforms import differences, is_mixed, known_to_run, platform_of
 from podspread.policies.model.selector_index import SelectorIndex
-from podspread.policies.model.selectors import Selector
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import as_authored, is_open, spreading_rules

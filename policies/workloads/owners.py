@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from podspread.policies import names
-from podspread.policies.model import Owner, OwnerRef, Pod
-from podspread.policies.model.objects import REPLICA_SET, REPLICATION_CONTROLLER
+from podspread.policies.model import REPLICA_SET, REPLICATION_CONTROLLER, Owner, OwnerRef, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
 
 

@@ -4,8 +4,7 @@ import msgspec
 
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Policy
-from podspread.policies.model import Owner, OwnerRef, Pod
-from podspread.policies.model.objects import STATEFUL_SET
+from podspread.policies.model import STATEFUL_SET, Owner, OwnerRef, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.policy import choose
 

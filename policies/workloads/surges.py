@@ -1,8 +1,7 @@
 """A surged pod and its replacement are one replica."""
 
-from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model import DEPLOYMENT, OwnerRef, Pod
 from podspread.policies.model.annotations.leaving import as_put_back, leaving_of, likely_replacement
-from podspread.policies.model.objects import DEPLOYMENT
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.owners import controllers_under
 

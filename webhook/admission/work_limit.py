@@ -13,12 +13,9 @@ import msgspec
 from msgspec.structs import astuple
 
 from podspread.policies.errors import InputError
-from podspread.policies.model import Node, Pod, Spec
+from podspread.policies.model import Node, NodeSet, NodeTerm, Pod, Rule, Spec
 from podspread.policies.model.decoding import wire
 from podspread.policies.model.decoding.decode import Json
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.selectors import NodeTerm
-from podspread.policies.model.spec import Rule
 
 # A step is about a microsecond. A usual pod takes a few hundred.
 MAX_STEPS = 50_000

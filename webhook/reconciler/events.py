@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from podspread.policies import kinds
 from podspread.policies.eviction.readiness import under_way
-from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.objects import JOB
+from podspread.policies.model import JOB, OwnerRef, Pod
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.planner.methods.next_step import method_of

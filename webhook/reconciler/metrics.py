@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
-from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.objects import JOB
+from podspread.policies.model import JOB, OwnerRef, Pod
 from podspread.policies.moves.facts import Result
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason

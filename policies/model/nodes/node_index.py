@@ -7,8 +7,9 @@ from itertools import compress
 from operator import attrgetter
 from typing import TypeVar
 
-from podspread.policies.model import Node, Taint
 from podspread.policies.model.nodes.taint_index import TaintIndex
+from podspread.policies.model.objects import Node
+from podspread.policies.model.spec import Taint
 
 _K = TypeVar("_K")
 _NAME = attrgetter("name")

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.model import Node, Spec
 from podspread.policies.model.nodes.node_index import NodeIndex
+from podspread.policies.model.objects import Node
 from podspread.policies.model.selectors import NodeTerm, Requirement, Selector
-from podspread.policies.model.spec import CORDON
+from podspread.policies.model.spec import CORDON, Spec
 
 BLOCKING = ("NoSchedule", "NoExecute")
 _DIFFERENT_NODES = "these NodeSets come from different snapshots, or from before and after nodes changed"

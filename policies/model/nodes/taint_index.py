@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 
-from podspread.policies.model import Taint, Toleration
+from podspread.policies.model.spec import Taint, Toleration
 
 # The webhook is asked about pods that nobody has validated, so the cache is bounded by size.
 _MOST_BYTES = 2 * 2**20

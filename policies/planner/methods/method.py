@@ -7,8 +7,7 @@ from typing import ClassVar
 import msgspec
 
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.moves.facts import Action
 from podspread.policies.moves.ledger import MoveRecord, NodeRequest
 from podspread.policies.moves.observation import Observation

@@ -8,12 +8,10 @@ import msgspec
 
 from podspread.policies import kinds, names
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Owner, OwnerRef, Pod
+from podspread.policies.model import DEPLOYMENT, REPLICA_SET, Owner, OwnerRef, Pod, Selector
 from podspread.policies.model.annotations.leaving import as_detached
 from podspread.policies.model.decoding.pod_selectors import SelectingSpec
-from podspread.policies.model.objects import DEPLOYMENT, REPLICA_SET
 from podspread.policies.model.selector_index import SelectorIndex
-from podspread.policies.model.selectors import Selector
 from podspread.policies.reasons import Block, Reason, clock_time, not_settled
 from podspread.policies.scheduler.filters.volumes import VolumeAccess
 from podspread.policies.scheduler.view import ClusterView, Index

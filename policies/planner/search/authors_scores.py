@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from podspread.policies.model import Pod, Spec
+from podspread.policies.model import NodeSet, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.scheduler.filters.affinity import InterPodAffinity
 from podspread.policies.scheduler.filters.counts import Counted

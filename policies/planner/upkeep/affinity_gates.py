@@ -4,10 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from podspread.policies import names
-from podspread.policies.model import AffinityTerm, Pod
+from podspread.policies.model import AffinityTerm, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.annotations.independent_terms import independent_terms
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.selectors import Requirement, Selector
 from podspread.policies.scheduler.filters.partners import IndependentAffinity, allowed_domains, partners
 from podspread.policies.scheduler.filters.terms import describe, matches
 from podspread.policies.scheduler.snapshot import Snapshot

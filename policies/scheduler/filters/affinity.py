@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from podspread.policies.model import AffinityTerm, Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import AffinityTerm, Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.counts import CountingFilter, DomainCounts
 from podspread.policies.scheduler.filters.terms import (
     NamespacedTerm,

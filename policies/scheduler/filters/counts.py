@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod, Selector
 from podspread.policies.model.selector_index import SelectorIndex
-from podspread.policies.model.selectors import Selector
 from podspread.policies.scheduler.plugin import LastingFilter, same_labels
 from podspread.policies.scheduler.view import ClusterView
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cache
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import BLOCKING, NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
+from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.scheduler.plugin import Filter
 
 

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from podspread.policies.model import Node
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet
 
 
 class Gauge:

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import or_
 
-from podspread.policies.model import AffinityTerm, Pod
+from podspread.policies.model import AffinityTerm, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.annotations.independent_terms import independent_terms
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.selector_index import SelectorIndex
-from podspread.policies.model.selectors import Requirement, Selector
 from podspread.policies.scheduler.filters.counts import CountingFilter
 from podspread.policies.scheduler.filters.terms import counted_by, describe, domains_of, matched, matches
 from podspread.policies.scheduler.view import ClusterView

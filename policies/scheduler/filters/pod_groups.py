@@ -1,8 +1,7 @@
 """Pods that are scheduled as a group."""
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.plugin import Filter
 
 

@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from podspread.policies.model import HostPort, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import HostPort, NodeSet, Pod
 from podspread.policies.scheduler.plugin import LastingFilter
 from podspread.policies.scheduler.view import ClusterView
 

@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.model.quantity import format_units
 from podspread.policies.scheduler.filters.devices.api import CLASS
 from podspread.policies.scheduler.filters.devices.extended import ExtendedResources

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from podspread.policies.model import Constraint, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Constraint, NodeSet, Pod
 from podspread.policies.scheduler.filters.counts import Counted, CountingFilter
 
 

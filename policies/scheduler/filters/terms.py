@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from podspread.policies import kinds, names
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import AffinityTerm, Pod
+from podspread.policies.model import AffinityTerm, Pod, Requirement, Selector
 from podspread.policies.model.selector_index import SelectorIndex
-from podspread.policies.model.selectors import Requirement, Selector, narrowest
+from podspread.policies.model.selectors import narrowest
 from podspread.policies.scheduler.filters.counts import Counted, DomainCounts
 from podspread.policies.scheduler.view import ClusterView, Index
 

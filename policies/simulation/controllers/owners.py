@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Pod
+from podspread.policies.model import NodeSet, Pod
 from podspread.policies.model.decoding.decode import read_template
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.filters.volumes import VolumeTopology
 from podspread.policies.scheduler.filters.volumes.storage import Storage
 from podspread.policies.scheduler.snapshot import Snapshot

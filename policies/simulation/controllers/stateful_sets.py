@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.objects import STATEFUL_SET
+from podspread.policies.model import STATEFUL_SET, NodeSet
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import preemption, stuck
 from podspread.policies.simulation.replicas import Replica, ReplicaIndex

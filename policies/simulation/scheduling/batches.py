@@ -10,9 +10,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import AffinityTerm, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.spec import Strength
+from podspread.policies.model import AffinityTerm, NodeSet, Pod, Strength
 from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.filters.terms import matched
 from podspread.policies.simulation.node_controller import NO_SCHEDULE

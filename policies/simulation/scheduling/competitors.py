@@ -9,8 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from podspread.policies import names
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.resources import needs_of
 from podspread.policies.scheduler.filters.volumes import AttachLimits
 from podspread.policies.scheduler.snapshot import Snapshot

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
 from itertools import accumulate
 
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.gauge import Gauge
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot

@@ -7,8 +7,7 @@ and no other domain's falls. A host without such a pod is always allowed.
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.model import Constraint, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Constraint, NodeSet, Pod
 from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.filters.terms import domains_of
 from podspread.policies.scheduler.snapshot import Snapshot

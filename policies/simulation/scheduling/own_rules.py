@@ -7,8 +7,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.model import Constraint, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Constraint, NodeSet, Pod
 from podspread.policies.scheduler.filters.partners import partners
 from podspread.policies.scheduler.filters.spread import TopologySpread, nodes_counted_by
 from podspread.policies.scheduler.snapshot import Snapshot

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
-from podspread.policies.model import AffinityTerm, Node, Pod
+from podspread.policies.model import AffinityTerm, Node, NodeSet, Pod
 from podspread.policies.model.annotations.independent_terms import independent_terms
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot
 

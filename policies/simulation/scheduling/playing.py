@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.resources import Resources, needs_of
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.preemption import Preemptor

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet
 from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import preemption, stuck

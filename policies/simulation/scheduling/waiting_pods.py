@@ -7,8 +7,7 @@ from heapq import merge
 from itertools import count
 from typing import NamedTuple
 
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.resources import Resources, needs_of
 
 

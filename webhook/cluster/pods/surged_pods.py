@@ -8,7 +8,7 @@ from podspread.policies import kinds, names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.protections import has_opted_out
 from podspread.policies.kinds import Kind
-from podspread.policies.model import Owner, OwnerRef, Pod
+from podspread.policies.model import REPLICA_SET, Owner, OwnerRef, Pod
 from podspread.policies.model.annotations.applied import is_pinned, steering_move
 from podspread.policies.model.annotations.leaving import (
     Leaving,
@@ -18,7 +18,6 @@ from podspread.policies.model.annotations.leaving import (
     likely_replacement,
 )
 from podspread.policies.model.decoding.decode import decode, read_template
-from podspread.policies.model.objects import REPLICA_SET
 from podspread.policies.planner.upkeep.deletion_costs import cost_below, has_foreign_cost, our_cost
 from podspread.webhook.cluster.api import Api, read_as
 from podspread.webhook.cluster.errors import ApiError

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from podspread.policies import names
-from podspread.policies.model import Pod
+from podspread.policies.model import Pod, Requirement
 from podspread.policies.model.annotations.applied import applied_to, narrowed
 from podspread.policies.model.decoding.wire import REQUIRED
-from podspread.policies.model.selectors import Requirement
 from podspread.policies.planner.upkeep.affinity_gates import Resolution, resolutions
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.errors import ApiError, ClusterError

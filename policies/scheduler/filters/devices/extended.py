@@ -7,8 +7,7 @@ instead. So the same pod may need devices on one node, and a device plugin's res
 from functools import cached_property
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.catalog import Catalog
 from podspread.policies.scheduler.filters.devices import api
 from podspread.policies.scheduler.filters.devices.claims import Claim

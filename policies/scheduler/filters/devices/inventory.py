@@ -5,9 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Toleration
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.spec import Taint
+from podspread.policies.model import NodeSet, Taint, Toleration
 from podspread.policies.scheduler.filters.devices import api
 from podspread.policies.scheduler.filters.devices.api import DeviceId
 from podspread.policies.scheduler.filters.devices.taints import DeviceTaints

@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import chain, combinations
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.catalog import Catalog, Unschedulable
 from podspread.policies.scheduler.filters.devices import api
 from podspread.policies.scheduler.filters.devices.api import DeviceId

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 
-from podspread.policies.model import Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.filters.volumes.storage import CLAIM, Storage
 from podspread.policies.scheduler.plugin import LastingFilter
 from podspread.policies.scheduler.view import ClusterView

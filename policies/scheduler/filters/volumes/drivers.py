@@ -3,8 +3,7 @@
 from functools import cached_property
 
 from podspread.policies.kinds import Kind
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.catalog import Catalog, Fields, Metadata
 from podspread.policies.scheduler.filters.volumes.storage import CLAIM, VOLUME, Storage, claim_names
 from podspread.policies.scheduler.plugin import LastingFilter

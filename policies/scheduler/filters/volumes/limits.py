@@ -5,8 +5,7 @@ from functools import cached_property, partial
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.kinds import Kind
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.catalog import Catalog, Fields
 from podspread.policies.scheduler.filters.gauge import Gauge
 from podspread.policies.scheduler.filters.volumes.drivers import CSI_NODE, UNLIMITED, CsiNode

@@ -4,8 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Pod
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.filters.catalog import Unschedulable
 from podspread.policies.scheduler.filters.volumes.storage import CLAIM, VOLUME, Storage, Volume, claim_names
 from podspread.policies.scheduler.plugin import LastingFilter
