@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from podspread.policies import names
-from podspread.policies.model import Node
+from podspread.policies.model import Node, NodeSet
 from podspread.policies.model.nodes.domains import failure_domain, in_domains, is_virtual
 from podspread.policies.model.nodes.draining import is_shifted_away
-from podspread.policies.model.nodes.node_set import NodeSet
 
 _FIRST_READY_WITHIN = 600  # A node that turns Ready longer than this after its creation has come back.
 _CLOCKS_DIFFER_BY = 1

@@ -7,10 +7,9 @@ from podspread.policies.config.schema import MoveMethod
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
-from podspread.policies.model import Node, Pod
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.draining import is_draining
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.methods.evict import EVICT, budget_to_respect
 from podspread.policies.planner.methods.method import Method, Move
 from podspread.policies.planner.methods.surge import SURGE

@@ -3,10 +3,9 @@
 from collections.abc import Hashable, Iterator
 
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Pod
+from podspread.policies.model import NodeSet, Pod
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import in_domains
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.attempt import Attempt
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.reservations import Reservations

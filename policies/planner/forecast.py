@@ -9,8 +9,7 @@ from podspread.policies.config.schema import Config, Mode
 from podspread.policies.errors import InputError
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import latest_outage
-from podspread.policies.model import Namespace, OwnerRef
-from podspread.policies.model.nodes.node_set import NodeSet
+from podspread.policies.model import Namespace, NodeSet, OwnerRef
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.decide import Decision, decide, needs_a_move, needs_another_move
 from podspread.policies.planner.methods.method import Move

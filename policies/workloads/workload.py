@@ -7,9 +7,8 @@ import msgspec
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model import JOB, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import failure_domain
-from podspread.policies.model.objects import JOB
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import is_daemon
 from podspread.policies.workloads.owners import top_owner

@@ -10,9 +10,8 @@ from podspread.policies import kinds
 from podspread.policies.backoff import Backoff
 from podspread.policies.eviction.context import Context
 from podspread.policies.kinds import OWNERS_BY_NAME, Kind
-from podspread.policies.model import Node, Object, Pod
+from podspread.policies.model import Node, Object, Pod, Selector
 from podspread.policies.model.decoding.decode import decode
-from podspread.policies.model.selectors import Selector
 from podspread.policies.moves.facts import Action, ActionResult
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.moves.observation import is_outdated, old_pod, replacement

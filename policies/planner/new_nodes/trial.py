@@ -7,9 +7,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Node, Pod
-from podspread.policies.model.nodes.node_set import NodeSet
-from podspread.policies.model.selectors import Requirement, Selector
+from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.steering import own_node_rule
 from podspread.policies.moves.ledger import NodeRequest
 from podspread.policies.planner.methods.evict import budget_to_respect

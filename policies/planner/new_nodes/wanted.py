@@ -6,9 +6,8 @@ from typing import NamedTuple
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
-from podspread.policies.model import Pod
+from podspread.policies.model import Pod, Requirement
 from podspread.policies.model.nodes.domains import failure_domain
-from podspread.policies.model.selectors import Requirement
 from podspread.policies.model.steering import Pin
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.scheduler.snapshot import Snapshot

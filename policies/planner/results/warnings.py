@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from podspread.policies import names
-from podspread.policies.model import AffinityTerm, Constraint, OwnerRef, Pod, Spec
+from podspread.policies.model import AffinityTerm, Constraint, NodeSet, OwnerRef, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import (
     failure_domain,
@@ -12,7 +12,6 @@ from podspread.policies.model.nodes.domains import (
     in_domains,
     is_virtual,
 )
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import allowed_by_spec_os, is_mixed
 from podspread.policies.mutation.changes import Facts
 from podspread.policies.mutation.warnings import admission_warnings

@@ -6,9 +6,9 @@ from itertools import product
 from operator import attrgetter, methodcaller, or_
 from typing import NamedTuple
 
-from podspread.policies.model import Node
+from podspread.policies.model import Node, NodeSet
 from podspread.policies.model.nodes.domains import failure_domain
-from podspread.policies.model.nodes.node_set import NodeSet, is_cordoned
+from podspread.policies.model.nodes.node_set import is_cordoned
 from podspread.policies.skew.spread import Spread
 
 Change = tuple[int, ...]  # In the excess of each key. Lower is better, an earlier key first.

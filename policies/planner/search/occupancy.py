@@ -6,9 +6,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from podspread.policies.model import AffinityTerm, Constraint, Node, OwnerRef, Pod
+from podspread.policies.model import AffinityTerm, Constraint, Node, NodeSet, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import failure_domain, in_domains
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.planner.search.gains import Gains, Levels
 from podspread.policies.scheduler.filters.counts import DomainCounts
 from podspread.policies.scheduler.snapshot import Snapshot

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from podspread.policies import names
-from podspread.policies.model import Node, Pod
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.model.nodes.draining import is_draining
-from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import is_mixed
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.authors_scores import preferences

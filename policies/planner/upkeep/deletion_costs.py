@@ -9,9 +9,8 @@ from functools import partial
 
 from podspread.policies import names
 from podspread.policies.config.schema import Mode
-from podspread.policies.model import OwnerRef, Pod
+from podspread.policies.model import REPLICA_SET, REPLICATION_CONTROLLER, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import failure_domain
-from podspread.policies.model.objects import REPLICA_SET, REPLICATION_CONTROLLER
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
