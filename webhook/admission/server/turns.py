@@ -10,6 +10,7 @@ from _thread import LockType
 from typing import Any
 
 _PATIENCE = 0.03
+_FULL_RECORD = 16 * 1024  # Of TLS. A read returns one at most.
 
 
 class Turns:
@@ -41,7 +42,7 @@ class TurnTaker:
     def recv(self, size: int) -> bytes:
         self._end_turn()
         data = self.client.recv(size)
-        if len(data) < size:  # A large body would otherwise queue once for each of its pieces.
+        if len(data) < min(size, _FULL_RECORD):  # Or a large body would queue once for each of its pieces.
             self._turn = self._turns.take()
         return data
 
