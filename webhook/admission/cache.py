@@ -2,11 +2,14 @@
 
 import threading
 import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from podspread.policies import kinds
 from podspread.policies.errors import InputError
+from podspread.policies.kinds import Kind
 from podspread.policies.model import Node, Owner
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.model.nodes.node_set import NodeSet, index_nodes
@@ -27,6 +30,8 @@ from podspread.webhook.logs import log
 # every move. An API server restarts in less time.
 STALE_AFTER = 120.0
 _NO_RESOURCES: dict[str, int] = {}
+
+_T = TypeVar("_T", Node, Owner)
 
 
 class StaticCache:
@@ -52,7 +57,12 @@ class WatchedCache:
     def __init__(self, api: Api, installation: Installation, *, stale_after: float = STALE_AFTER) -> None:
         self.steering = OpenMoves()
         self._stale_after = stale_after
-        self._nodes, self._stateful_sets = _Nodes(api), _StatefulSets(api)
+        self._nodes = _Mirror(api, kinds.NODE, _node, key=lambda it: it.name)
+        self._owners = _Mirror(
+            api, kinds.STATEFUL_SET, _owner, key=lambda it: (it.ref.namespace, it.ref.name)
+        )
+        self._index: NodeSet = index_nodes(())
+        self._indexed = False
         self._lease = LeaseObserver(api, installation)
         state = watch_one(
             api,
@@ -62,10 +72,10 @@ class WatchedCache:
             decode=_ledger,
             seen=self.steering.update,
         )
-        self._watches = (self._nodes.watch, self._stateful_sets.watch, self._lease.watch, state)
+        self._watches = (self._nodes.watch, self._owners.watch, self._lease.watch, state)
 
     def start(self) -> None:
-        threading.Thread(target=self._nodes.keep_indexed, name="node index", daemon=True).start()
+        threading.Thread(target=self._keep_indexed, name="node index", daemon=True).start()
         for watch in self._watches:
             watch.start()
 
@@ -74,72 +84,44 @@ class WatchedCache:
             watch.stop()
 
     def ready(self) -> bool:
-        return self._nodes.indexed and all(watch.overdue < self._stale_after for watch in self._watches)
+        return self._indexed and all(watch.overdue < self._stale_after for watch in self._watches)
 
     def facts(self) -> Facts:
-        return Facts(
-            nodes=self._nodes.all, stateful_set=self._stateful_sets.get, gates_lifted=self._lease.fresh()
-        )
+        return Facts(self._index, lambda *name: self._owners.objects.get(name), self._lease.fresh())
+
+    def _keep_indexed(self) -> None:
+        """Rebuild the index after changes. Each rebuild reads every node, so limit it to 5% of a core."""
+        while self._nodes.changed.wait():
+            self._nodes.changed.clear()
+            started = time.thread_time()
+            self._index, self._indexed = index_nodes(self._nodes.objects.copy().values()), True
+            time.sleep(19 * (time.thread_time() - started))
 
 
 AdmissionCache = StaticCache | WatchedCache
 
 
-class _Nodes:
-    def __init__(self, api: Api) -> None:
-        self.all: NodeSet = index_nodes(())
-        self.indexed = False
-        self._by_name: dict[str, Node] = {}
-        self._outdated = threading.Event()
-        self.watch = Watch(
-            api, kinds.NODE, decode=_node, listed=self._replace, changed=self._put, deleted=self._drop
-        )
+class _Mirror(Generic[_T]):
+    """The objects of one kind, by their keys."""
 
-    def keep_indexed(self) -> None:
-        """Rebuild the index after changes. Each rebuild reads every node, so limit it to 5% of a core."""
-        while self._outdated.wait():
-            self._outdated.clear()
-            started = time.thread_time()
-            self.all, self.indexed = index_nodes(self._by_name.copy().values()), True
-            time.sleep(19 * (time.thread_time() - started))
+    def __init__(self, api: Api, kind: Kind, read: Callable[[Json], _T], key: Callable[[_T], object]) -> None:
+        self.objects: dict[object, _T] = {}
+        self.changed = threading.Event()
 
-    def _replace(self, nodes: list[Node]) -> None:
-        self._by_name = {node.name: node for node in nodes}
-        self._outdated.set()
+        def replace_all(listed: list[_T]) -> None:
+            self.objects = {key(each): each for each in listed}
+            self.changed.set()
 
-    def _put(self, node: Node) -> None:
-        if self._by_name.get(node.name) != node:
-            self._by_name[node.name] = node
-            self._outdated.set()
+        def put(changed: _T) -> None:
+            if self.objects.get(key(changed)) != changed:
+                self.objects[key(changed)] = changed
+                self.changed.set()
 
-    def _drop(self, node: Node) -> None:
-        self._by_name.pop(node.name, None)
-        self._outdated.set()
+        def drop(deleted: _T) -> None:
+            self.objects.pop(key(deleted), None)
+            self.changed.set()
 
-
-class _StatefulSets:
-    def __init__(self, api: Api) -> None:
-        self._by_name: dict[tuple[str, str], Owner] = {}
-        self.watch = Watch(
-            api,
-            kinds.STATEFUL_SET,
-            decode=_owner,
-            listed=self._replace,
-            changed=self._put,
-            deleted=self._drop,
-        )
-
-    def get(self, namespace: str, name: str) -> Owner | None:
-        return self._by_name.get((namespace, name))
-
-    def _replace(self, owners: list[Owner]) -> None:
-        self._by_name = {(owner.ref.namespace, owner.ref.name): owner for owner in owners}
-
-    def _put(self, owner: Owner) -> None:
-        self._by_name[owner.ref.namespace, owner.ref.name] = owner
-
-    def _drop(self, owner: Owner) -> None:
-        self._by_name.pop((owner.ref.namespace, owner.ref.name), None)
+        self.watch: Watch[_T] = Watch(api, kind, decode=read, listed=replace_all, changed=put, deleted=drop)
 
 
 def _node(raw: Json) -> Node:
