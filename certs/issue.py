@@ -19,7 +19,8 @@ def new_authority(*, lifetime: timedelta, now: datetime) -> Pair:
     # Old and new authorities share a bundle, and some clients try only the first one with a given name.
     name = _name(f"podspread CA {x509.random_serial_number() % 16**8:08x}")
     certificate = (
-        _builder(name, key, issuer=name, now=now, expires=now + lifetime)
+        _builder(name, key, now=now, expires=now + lifetime)
+        .issuer_name(name)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(_usage(signs_certificates=True), critical=True)
         .sign(key, hashes.SHA256())
@@ -34,9 +35,8 @@ def new_serving(authority: Pair, *, host: str, lifetime: timedelta, now: datetim
     expires = min(now + lifetime, authority.expires)
     # The host goes into the alternative names only: a common name holds 64 characters at most.
     certificate = (
-        _builder(
-            _name("podspread webhook"), key, issuer=authority.certificate.subject, now=now, expires=expires
-        )
+        _builder(_name("podspread webhook"), key, now=now, expires=expires)
+        .issuer_name(authority.certificate.subject)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
@@ -55,17 +55,11 @@ def issued(pair: Pair) -> datetime:
 
 
 def _builder(
-    subject: x509.Name,
-    key: ec.EllipticCurvePrivateKey,
-    *,
-    issuer: x509.Name,
-    now: datetime,
-    expires: datetime,
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, *, now: datetime, expires: datetime
 ) -> x509.CertificateBuilder:
     return (
         x509.CertificateBuilder()
         .subject_name(subject)
-        .issuer_name(issuer)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - BACKDATING)

@@ -57,21 +57,14 @@ def new_keyring(profile: Profile, *, trusted: Certificates = (), now: datetime) 
 
 
 def renewed(keyring: Keyring, profile: Profile, *, now: datetime) -> Keyring:
-    """Renew whatever is due. The result equals `keyring` unless `is_due`."""
+    """Renew whatever is due. If nothing is, the result equals `keyring`."""
     if _needs_renewal(keyring.authority, profile.ca_lifetime, now):
         return new_keyring(profile, trusted=keyring.bundle, now=now)
     serving = keyring.serving
-    if _needs_new_serving(keyring, profile, now):
+    is_ours = trust.is_for_host(serving.certificate, profile.host)
+    if not is_ours or _needs_renewal(serving, profile.lifetime, now):
         serving = new_serving(keyring.authority, host=profile.host, lifetime=profile.lifetime, now=now)
     return Keyring(keyring.authority, serving, _still_trusted(keyring, now))
-
-
-def is_due(keyring: Keyring, profile: Profile, *, now: datetime) -> bool:
-    return (
-        _needs_renewal(keyring.authority, profile.ca_lifetime, now)
-        or _needs_new_serving(keyring, profile, now)
-        or _still_trusted(keyring, now) != keyring.retired
-    )
 
 
 def dumps(keyring: Keyring) -> dict[str, bytes]:
@@ -108,13 +101,6 @@ def _read(data: Mapping[str, bytes]) -> Keyring:
     if not trust.has_signed(authority.certificate, serving.certificate):
         raise CertificateError("its authority has not signed its certificate")
     return Keyring(authority, serving, bundle[1:])
-
-
-def _needs_new_serving(keyring: Keyring, profile: Profile, now: datetime) -> bool:
-    serving = keyring.serving
-    return _needs_renewal(serving, profile.lifetime, now) or not trust.is_for_host(
-        serving.certificate, profile.host
-    )
 
 
 def _needs_renewal(pair: Pair, lifetime: timedelta, now: datetime) -> bool:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from podspread.certs import keyring
 from podspread.certs.key_pair import CertificateError
-from podspread.certs.keyring import NewerFormatError, Profile, is_due, new_keyring, renewed
+from podspread.certs.keyring import NewerFormatError, Profile, new_keyring, renewed
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -54,8 +54,8 @@ def test_only_what_is_due_is_renewed(profile, later, new_serving, new_authority)
     now = NOW + later
     ring = renewed(RING, profile, now=now)
     assert (ring.serving != RING.serving, ring.authority != RING.authority) == (new_serving, new_authority)
-    assert is_due(RING, profile, now=now) == new_serving
-    assert not is_due(ring, profile, now=now)
+    assert (ring != RING) == new_serving
+    assert renewed(ring, profile, now=now) == ring
     assert verified_issuer(ring.serving, ring.bundle, now=now, host=profile.host)
 
 
@@ -116,7 +116,8 @@ def test_a_secret_with_one_wrong_byte_is_refused_or_can_be_renewed(key, at, lett
         ring = keyring.loads(STORED | {key: STORED[key][:at] + bytes([letter]) + STORED[key][at + 1 :]})
     except CertificateError:
         return
-    assert not is_due(renewed(ring, PROFILE, now=NOW), PROFILE, now=NOW)
+    ring = renewed(ring, PROFILE, now=NOW)
+    assert renewed(ring, PROFILE, now=NOW) == ring
 
 
 def test_a_key_is_never_printed():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
@@ -17,16 +17,6 @@ from podspread.webhook.cluster.api import Api, read_as
 from podspread.webhook.cluster.kinds import SECRET
 from podspread.webhook.cluster.watch import watch_one
 from podspread.webhook.logs import log
-
-
-class Source(Protocol):
-    newest: Pair | None
-
-    def start(self, wake: Callable[[], None]) -> None:
-        """Begin to call `wake` when there may be something for `refresh` to do."""
-
-    def refresh(self, published: Published, *, now: datetime) -> None:
-        """Update `newest` and the caBundle. Called often, so it asks nothing of the cluster without cause."""
 
 
 class _Secret(msgspec.Struct):
@@ -46,6 +36,8 @@ class SharedSecret:
         self.newest: Pair | None = None
 
     def start(self, wake: Callable[[], None]) -> None:
+        """Begin to call `wake` when there may be something for `refresh` to do."""
+
         def seen(_: object) -> None:
             self._changes += 1
             wake()
@@ -53,6 +45,7 @@ class SharedSecret:
         watch_one(self._api, SECRET, self._name, namespace=self._namespace, decode=bytes, seen=seen).start()
 
     def refresh(self, published: Published, *, now: datetime) -> None:
+        """Update `newest` and the caBundle. Called often, so it asks nothing of the cluster without cause."""
         changes = self._changes
         if changes == self._changes_read and self._is_in_order(published, now):
             return
@@ -64,7 +57,7 @@ class SharedSecret:
         self._changes_read = changes
 
     def _is_in_order(self, published: Published, now: datetime) -> bool:
-        if self._keyring is None or keyring.is_due(self._keyring, self._profile, now=now):
+        if self._keyring is None or keyring.renewed(self._keyring, self._profile, now=now) != self._keyring:
             return False
         return not published.differing_from(self._keyring.bundle)
 
@@ -81,9 +74,8 @@ class SharedSecret:
             return self._write(
                 secret, keyring.new_keyring(self._profile, trusted=trusted, now=now), str(error)
             )
-        if keyring.is_due(found, self._profile, now=now):
-            return self._write(secret, keyring.renewed(found, self._profile, now=now), "renewal was due")
-        return found
+        wanted = keyring.renewed(found, self._profile, now=now)
+        return found if wanted == found else self._write(secret, wanted, "renewal was due")
 
     def _write(self, secret: _Secret, ring: Keyring, cause: str) -> Keyring:
         body = {"metadata": secret.metadata, "type": secret.type, "data": keyring.dumps(ring)}
@@ -112,12 +104,9 @@ class MountedFiles:
         try:
             self._load()
         finally:  # The last good authority is still worth publishing.
-            self._publish(published, now)
-
-    def _publish(self, published: Published, now: datetime) -> None:
-        if self._bundle and self._authorities:
-            wanted = self._trust.wanted(self._authorities, published.authorities, now=now)
-            self._bundle.write(wanted, over=published)
+            if self._bundle and self._authorities:
+                wanted = self._trust.wanted(self._authorities, published.authorities, now=now)
+                self._bundle.write(wanted, over=published)
 
     def _load(self) -> None:
         contents = chain, key, ca = _read(self._cert), _read(self._key), _read(self._ca) if self._ca else b""
@@ -133,6 +122,9 @@ class MountedFiles:
         except CertificateError as error:
             raise CertificateError(f"cannot serve {self._cert} with {self._key}: {error}.") from error
         self._contents, self._authorities, self.newest = contents, read_certificates(ca), pair
+
+
+Source = SharedSecret | MountedFiles
 
 
 def _read(path: Path) -> bytes:
