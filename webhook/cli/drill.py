@@ -14,7 +14,6 @@ from podspread.policies.drills.losses import SHORT_KEYS, losses_for
 from podspread.policies.drills.report import Effect
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
-from podspread.policies.planner import Plan, make_plan
 from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cli.options import (
     is_named,
@@ -25,7 +24,7 @@ from podspread.webhook.cli.options import (
 )
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
-from podspread.webhook.cli.subject import Subject, read_subject, subject_options
+from podspread.webhook.cli.subject import read_subject, subject_options
 
 _FAILS: dict[str, Callable[[Effect], object]] = {
     "down": lambda effect: effect.is_down,
@@ -84,10 +83,11 @@ def drill(
         run = partial(
             run_drill, lose=lose, nodes_removed=nodes_removed, shown=shown, progress=progress.drilling
         )
-        plan = _plan(subject, policy, progress) if after_plan or output == "html" else None
-        result = planned = run(_scope(subject, policy), after=plan)
+        scope = partial(Scope, snapshot=subject.snapshot, config=subject.config)
+        plan = subject.planner(progress, policy)(now=time.time()) if after_plan or output == "html" else None
+        result = planned = run(scope(trial_policy=policy), after=plan)
         if output == "html":
-            now = run(_scope(subject, None))
+            now = run(scope(trial_policy=None))
             result = planned if after_plan else now
     gc.freeze()  # Even the collection at exit.
     if workload is not None and not result.workloads:
@@ -113,22 +113,6 @@ def drill(
     effects = (each for failure in result.failures for each in failure.effects if each.replicas > 1)
     if fail_on and any(_FAILS[name](each) for each in effects for name in fail_on):
         sys.exit(1)
-
-
-def _scope(subject: Subject, policy: str | None) -> Scope:
-    return Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
-
-
-def _plan(subject: Subject, policy: str | None, progress: Progress) -> Plan:
-    return make_plan(
-        subject.snapshot,
-        subject.config,
-        now=time.time(),
-        trial_policy=policy,
-        ledger=subject.ledger(),
-        home=subject.home,
-        progress=progress.planning,
-    )
 
 
 def _is_chosen(namespace: str | None, name: str | None, owner: OwnerRef) -> bool:

@@ -70,7 +70,10 @@ def optional_config_options(command: Command) -> Command:
         path = values[0] if values else config
         if [path, others.get("cluster"), *others.get("files", ())].count(STANDARD_INPUT) > 1:
             raise click.UsageError("only one file can come from standard input")
-        loaded = None if path is None else _read(path, load_values if values else load_config)
+        if path is None:
+            return command(config=None, **others)
+        with reading(path, limit=MAX_CONFIG) as pieces:
+            loaded = (load_values if values else load_config)(text_of(pieces))
         return command(config=loaded, **others)
 
     return with_config
@@ -113,8 +116,3 @@ def named_policy(name: str, config: Config) -> Policy:
         known = ", ".join(config.policies) or "none at all"
         raise InputError(f"--policy: there is no policy {name!r}; the configuration has {known}")
     return config.policies[name]
-
-
-def _read(path: str, load: Callable[[str], Config]) -> Config:
-    with reading(path, limit=MAX_CONFIG) as pieces:
-        return load(text_of(pieces))

@@ -12,7 +12,6 @@ import click
 from podspread.policies import names
 from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import in_domains
-from podspread.policies.planner import make_plan
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
 from podspread.policies.planner.results.risk import worst_first
 from podspread.webhook.cli.options import (
@@ -59,16 +58,9 @@ def plan(
     gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
     with Progress() as progress:
         subject = read_subject(progress, namespace=namespace, policy=policy, **source)
-        made = make_plan(
-            subject.snapshot,
-            subject.config,
-            now=at.timestamp() if at else time.time(),
-            namespace=namespace,
-            shown=partial(is_named, workload),
-            trial_policy=policy,
-            ledger=subject.ledger(),
-            home=subject.home,
-            progress=progress.planning,
+        now = at.timestamp() if at else time.time()
+        made = subject.planner(progress, policy)(
+            now=now, namespace=namespace, shown=partial(is_named, workload)
         )
         read_once = output == "json" and workload is None and not check
         result = as_stream(made) if read_once else made.to_dict()

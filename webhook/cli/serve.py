@@ -94,13 +94,16 @@ def serve(
     logs.configure()
 
     if cluster:
+        # A pod of the chart need not hold this module in memory.
+        from podspread.webhook.cli.input.files import read_snapshot
+
         if not (tls_cert and tls_key) or tls_ca or kubeconfig or context:
             raise click.UsageError(
                 "--cluster uses no API server: it needs --tls-cert and --tls-key, "
                 "and takes no --tls-ca, --kubeconfig or --context"
             )
         certificates = CertificateReloader(_mounted(tls_cert, tls_key))
-        fixed = _fixed(cluster, config)
+        fixed = StaticCache(read_snapshot(cluster), gates_lifted=config.reconciler.enabled)
         run_webhook(config, fixed, certificates, port=port, metrics_port=metrics_port, drain=drain)
 
     api = connect(kubeconfig=kubeconfig, context=context)
@@ -122,10 +125,3 @@ def _mounted(cert: Path, key: Path, ca: Path | None = None, bundle: CaBundle | N
         return MountedFiles(cert=cert, key=key, ca=ca, bundle=bundle)
     except CertificateError as error:
         raise InputError(str(error)) from None
-
-
-def _fixed(path: str, config: Config) -> StaticCache:
-    # A pod of the chart need not hold this module in memory.
-    from podspread.webhook.cli.input.files import read_snapshot
-
-    return StaticCache(read_snapshot(path), gates_lifted=config.reconciler.enabled)

@@ -1,5 +1,6 @@
 """Finds the cluster and the configuration that `plan` and `drill` work on."""
 
+from functools import partial
 from typing import NamedTuple
 
 import click
@@ -9,6 +10,7 @@ from podspread.policies.config.load import load_config
 from podspread.policies.config.schema import Config
 from podspread.policies.errors import InputError
 from podspread.policies.moves.ledger import Ledger
+from podspread.policies.planner import Plan, make_plan
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cli.input.files import read_cluster_file
 from podspread.webhook.cli.input.text import name_of
@@ -32,12 +34,19 @@ class Subject(NamedTuple):
     installed: Installed | None
     warnings: list[str]
 
-    @property
-    def home(self) -> str | None:
-        """podspread's own namespace."""
-        return self.installed.namespace if self.installed else None
+    def planner(self, progress: Progress, policy: str | None) -> partial[Plan]:
+        """`make_plan` for this cluster, trying `policy` on the pods that have none."""
+        return partial(
+            make_plan,
+            self.snapshot,
+            self.config,
+            trial_policy=policy,
+            ledger=self._ledger(),
+            home=self.installed.namespace if self.installed else None,
+            progress=progress.planning,
+        )
 
-    def ledger(self) -> Ledger | None:
+    def _ledger(self) -> Ledger | None:
         """Adds a warning if it is unreadable."""
         try:
             return Ledger.loads(self.installed.ledger) if self.installed else None

@@ -32,7 +32,11 @@ def status_of(
     # After the ledger was read, since a move leaves that only once the history has it.
     finished = history.merged(_history(api, installation, health), (ledger or Ledger()).finished)
     check_webhook(api, installation, health, namespace=namespace, now=now)
-    reconciles = not config or _check_reconciler(api, installation, config, health, runtime)
+    if config and not config.reconciler.enabled:
+        health.notes.append("the reconciler is not enabled, so no pod is moved")
+    reconciles = not config or (
+        config.reconciler.enabled and check_leader(api, installation, health, runtime)
+    )
     if reconciles:
         check_emergency_stop(api, installation, health)
         note_pauses(api, installation, health, namespace)
@@ -86,15 +90,6 @@ def _history(api: Api, installation: Installation, health: Health) -> list[Finis
             advice = f"{_SAME_VERSION} Otherwise delete the ConfigMap. Moves go on meanwhile."
             health.problem(f"ConfigMap {namespace}/{name}: {error}", advice)
     return []
-
-
-def _check_reconciler(
-    api: Api, installation: Installation, config: Config, health: Health, runtime: Runtime
-) -> bool:
-    """Returns whether there is meant to be one that acts."""
-    if not config.reconciler.enabled:
-        health.notes.append("the reconciler is not enabled, so no pod is moved")
-    return config.reconciler.enabled and check_leader(api, installation, health, runtime)
 
 
 def _has_surged(config: Config | None, ledger: Ledger, finished: list[FinishedMove]) -> bool:
