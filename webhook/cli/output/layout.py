@@ -196,7 +196,12 @@ def _row(cells: list[Text], widths: list[int], numeric: list[bool], indent: int)
 
 def _wrapped(words: Text, width: int) -> Iterable[Text]:
     """As a last resort, even an `unbroken` cell wraps."""
-    return [words] if words.cell_len <= width else words.wrap(_CONSOLE, width, no_wrap=False)
+    if words.cell_len <= width:
+        return [words]
+    lines = words.wrap(_CONSOLE, width, no_wrap=False)
+    for line in lines:
+        line.rstrip()
+    return lines
 
 
 def _as_text(cell: Cell) -> Text:
