@@ -1,9 +1,14 @@
-"""The kinds of Kubernetes object that the core reads."""
+"""The kinds of Kubernetes object that the core reads.
+
+To read another kind, define it here with its `fields`, and add it to each `FOR_` tuple that needs it. Files,
+live listings and dumps follow from that, and `Snapshot.all` and `Snapshot.get` give its objects. If a dump
+starts to record more fields of a kind, name them in `dump_format.FIELDS`.
+"""
 
 import msgspec
 
 
-class Kind(msgspec.Struct, frozen=True):
+class Kind(msgspec.Struct, frozen=True, cache_hash=True):
     """A kind of object, and where the API serves it."""
 
     api_version: str
@@ -11,6 +16,11 @@ class Kind(msgspec.Struct, frozen=True):
     plural: str
     namespaced: bool = True
     older_versions: tuple[str, ...] = ()  # Tried in order where `api_version` is not served.
+    fields: str = ""
+    """The paths of the only fields that a dump may hold, apart by spaces, such as `spec.ports.port`.
+
+    A path goes through lists, and may end in a `[key.with/dots]`. Name, labels and owners are always kept.
+    """
 
     @property
     def qualified(self) -> str:
@@ -19,7 +29,7 @@ class Kind(msgspec.Struct, frozen=True):
     def versions(self) -> list["Kind"]:
         """The kind in each of its API versions, the preferred one first."""
         versions = (self.api_version, *self.older_versions)
-        return [Kind(version, self.name, self.plural, self.namespaced) for version in versions]
+        return [msgspec.structs.replace(self, api_version=version, older_versions=()) for version in versions]
 
 
 NODE = Kind("v1", "Node", "nodes", namespaced=False)
@@ -30,12 +40,38 @@ DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets")
 STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets")
 DISRUPTION_BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
-SERVICE = Kind("v1", "Service", "services")
-NETWORK_POLICY = Kind("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
+SERVICE = Kind(
+    "v1",
+    "Service",
+    "services",
+    fields="""
+        spec.type spec.selector spec.ports.name spec.ports.port spec.ports.protocol spec.ports.targetPort
+        spec.internalTrafficPolicy spec.externalTrafficPolicy spec.publishNotReadyAddresses
+    """,
+)
+NETWORK_POLICY = Kind(
+    "networking.k8s.io/v1",
+    "NetworkPolicy",
+    "networkpolicies",
+    fields="""
+        spec.podSelector spec.ingress.from.podSelector spec.ingress.from.namespaceSelector
+        spec.egress.to.podSelector spec.egress.to.namespaceSelector
+    """,
+)
 
-FOR_SURGE = (SERVICE, NETWORK_POLICY)  # Read only for their selectors.
 OWNERS = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER)
 CORE = (NODE, NAMESPACE, *OWNERS, DISRUPTION_BUDGET, POD)
+
+# What is read besides CORE and the filters' own kinds. A snapshot holds only the `fields` of these.
+# The chart must let the reconciler list and watch those that it reads.
+FOR_MOVES: tuple[Kind, ...] = ()  # By `plan` and the reconciler.
+FOR_SURGE: tuple[Kind, ...] = (SERVICE, NETWORK_POLICY)  # By those two, if a policy may surge.
+FOR_DRILL: tuple[Kind, ...] = (SERVICE,)  # By `drill`.
+FOR_DUMP = tuple(dict.fromkeys((*FOR_MOVES, *FOR_SURGE, *FOR_DRILL)))
+
+
+def for_plan(*, surges: bool = True) -> tuple[Kind, ...]:
+    return (*FOR_MOVES, *FOR_SURGE) if surges else FOR_MOVES
 
 
 def qualified(api_version: str, kind: str) -> str:

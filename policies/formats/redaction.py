@@ -14,8 +14,8 @@ from podspread.policies.kinds import Kind
 from podspread.policies.model.decoding import wire
 from podspread.policies.model.decoding.decode import Json, read
 from podspread.policies.model.decoding.decode_pod import IN_TREE_DISKS, kept_annotations
+from podspread.policies.model.decoding.kept_fields import only_fields
 from podspread.policies.model.decoding.node_features import drop_plain_mounts
-from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 
 _DECODERS = {kind: msgspec.json.Decoder(getattr(wire, kind.name)).decode for kind in kinds.CORE}
 _VOLUME_FIELDS = {
@@ -106,13 +106,13 @@ def _only(fields: tuple[str, ...], source: msgspec.Raw) -> msgspec.Raw:
 
 def _extra(kind: Kind, json: Json) -> dict[str, Any]:
     obj = msgspec.json.decode(json)
+    if kind.fields:
+        return only_fields(kind.fields, obj | {"apiVersion": kind.api_version, "kind": kind.name})
     whole = obj.pop("metadata")
     metadata = {key: whole[key] for key in _METADATA if key in whole}
     annotations = whole.get("annotations") or {}
     if kept := {key: text for key, text in annotations.items() if _SCHEDULING_ANNOTATION.match(key)}:
         metadata["annotations"] = kept
-    if kind in kinds.FOR_SURGE:
-        obj = {"spec": msgspec.to_builtins(msgspec.convert(obj.get("spec") or {}, SelectingSpec))}
     rest = _without(_FOR_DRIVERS.get(kind.qualified, set()), obj)
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **rest}
 

@@ -342,7 +342,7 @@ class Snapshot:
         else:
             _store(store, key, new)
             self._update_children(old, new)
-        self._reset_filters_reading(obj)
+        self._update_readers(kind_of(obj), old, new)
 
     def _change_node(self, name: str, old: Node | None, new: Node | None) -> None:
         """Costs as much as the node's pods, not as much as the cluster."""
@@ -378,11 +378,12 @@ class Snapshot:
         if isinstance(new, Owner) and new.controller:
             self._children.setdefault(new.controller, {})[new.ref] = new
 
-    def _reset_filters_reading(self, obj: Object) -> None:
+    def _update_readers(self, changed: str, old: Object | None, new: Object | None) -> None:
         readers: dict[Any, Any]
         for readers in (self._filters, self._indexes):
-            for reader in list(readers):
-                if any(kind.qualified == kind_of(obj) for kind in reader.kinds):
+            for reader, instance in list(readers.items()):
+                reads_it = any(kind.qualified == changed for kind in reader.kinds)
+                if reads_it and not (isinstance(instance, Index) and instance.follow(old, new)):
                     del readers[reader]
 
 

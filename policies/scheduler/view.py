@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from podspread.policies.kinds import Kind
-from podspread.policies.model import Budget, Labels, Namespace, Node, NodeSet, Pod
+from podspread.policies.model import Budget, Labels, Namespace, Node, NodeSet, Object, Pod
 from podspread.policies.scheduler.pod_index import PodIndex
 
 _I = TypeVar("_I", bound="Index")
@@ -39,6 +39,8 @@ class ClusterView(Protocol):
 
     def all(self, kind: Kind) -> Iterator[dict[str, Any]]: ...
 
+    def stored(self, kind: Kind) -> list[Object]: ...
+
     def knows(self, kind: Kind) -> bool: ...
 
     def index(self, kind: type[_I]) -> _I: ...
@@ -51,3 +53,7 @@ class Index:
 
     def __init__(self, snapshot: ClusterView) -> None:
         self.snapshot = snapshot
+
+    def follow(self, old: Object | None, new: Object | None) -> bool:
+        """An index that can take in a change to one object does so and returns True, and is then kept."""
+        return False

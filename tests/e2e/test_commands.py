@@ -112,7 +112,8 @@ def test_a_live_plan_equals_that_of_a_dump_and_of_kubectls_output(shop, tmp_path
     # Not only this plan: whatever the core reads is the same, however small the pages.
     (path := tmp_path / "dump.json").write_text(dump)
     monkeypatch.setattr(cluster_api, "PAGE_SIZE", 3)
-    read, dumped = read_cluster(cluster_api.connect(kubeconfig=str(account[1]))), read_snapshot(str(path))
+    read = read_cluster(cluster_api.connect(kubeconfig=str(account[1])), kinds.FOR_DUMP)
+    dumped = read_snapshot(str(path))
     for kind in kinds.CORE:
         assert read.stored(kind) == dumped.stored(kind)
     assert all(map(dumped.knows, Snapshot().kinds))

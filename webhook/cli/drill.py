@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from podspread.policies import kinds
 from podspread.policies.drills import run_drill
 from podspread.policies.drills.losses import SHORT_KEYS, losses_for
 from podspread.policies.drills.report import Effect
@@ -77,14 +78,16 @@ def drill(
     """
     gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
     with Progress() as progress:
-        subject = read_subject(progress, namespace=namespace, policy=policy, **source)
+        plans = after_plan or output == "html"
+        also = (*kinds.FOR_DRILL, *(kinds.for_plan() if plans else ()))
+        subject = read_subject(progress, also=also, namespace=namespace, policy=policy, **source)
         losses_for(lose, subject.snapshot.nodes)  # A mistake should not wait for the plan.
         shown = partial(_is_chosen, namespace, workload)
         run = partial(
             run_drill, lose=lose, nodes_removed=nodes_removed, shown=shown, progress=progress.drilling
         )
         scope = partial(Scope, snapshot=subject.snapshot, config=subject.config)
-        plan = subject.planner(progress, policy)(now=time.time()) if after_plan or output == "html" else None
+        plan = subject.planner(progress, policy)(now=time.time()) if plans else None
         result = planned = run(scope(trial_policy=policy), after=plan)
         if output == "html":
             now = run(scope(trial_policy=None))

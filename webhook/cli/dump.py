@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from podspread.policies.formats.redaction import redacted
-from podspread.policies.kinds import FOR_SURGE
+from podspread.policies.kinds import FOR_DUMP
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cli.input.dump_format import FIELDS, KEY, VERSION, DumpNote
 from podspread.webhook.cli.options import cluster_options, which_installation_option
@@ -44,7 +44,7 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
 
 
 def _items(api: Api, complete: set[str]) -> Iterator[bytes]:
-    wanted = (*Snapshot().kinds, *FOR_SURGE)
+    wanted = dict.fromkeys((*Snapshot().kinds, *FOR_DUMP))
     with Progress(enabled=not sys.stdout.isatty()) as progress:
         for kind, items in listings(api, wanted, progress=progress.reading):
             complete.add(kind.qualified)

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from podspread.policies import names
+from podspread.policies import kinds, names
 from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
@@ -57,7 +57,7 @@ def plan(
     """
     gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
     with Progress() as progress:
-        subject = read_subject(progress, namespace=namespace, policy=policy, **source)
+        subject = read_subject(progress, also=kinds.for_plan(), namespace=namespace, policy=policy, **source)
         now = at.timestamp() if at else time.time()
         made = subject.planner(progress, policy)(
             now=now, namespace=namespace, shown=partial(is_named, workload)

@@ -1,5 +1,6 @@
 """Finds the cluster and the configuration that `plan` and `drill` work on."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -65,16 +66,22 @@ def subject_options(command: Command) -> Command:
 def read_subject(
     progress: Progress,
     *,
+    also: Sequence[kinds.Kind],
     namespace: str | None,
     policy: str | None,
     cluster: str | None,
     config: Config | None,
     **live: str | None,
 ) -> Subject:
-    """Reads the file or the live cluster, and checks that it has the namespace and the policy."""
+    """Reads the file or the live cluster, and checks that it has the namespace and the policy.
+
+    `also` names the kinds that the command reads besides the snapshot's own.
+    """
     if cluster is not None and (given := [name for name, value in live.items() if value]):
         raise click.UsageError(f"--{given[0]} is for a live cluster; leave out either it or --cluster")
-    subject = _live(config, progress, **live) if cluster is None else _filed(cluster, config, progress)
+    subject = (
+        _live(also, config, progress, **live) if cluster is None else _filed(cluster, also, config, progress)
+    )
     _check_choices(subject, namespace, policy)
     if subject.installed and not config and cluster is None:
         progress.show("")
@@ -83,6 +90,7 @@ def read_subject(
 
 
 def _live(
+    also: Sequence[kinds.Kind],
     config: Config | None,
     progress: Progress,
     *,
@@ -97,7 +105,7 @@ def _live(
     except Hidden as error:
         installed, warnings = None, [] if config else [f"{error}; these are the defaults"]
     config = config or (_installed_config(installed) if installed else load_config())
-    snapshot = read_cluster(api, progress=progress.reading)
+    snapshot = read_cluster(api, also, progress=progress.reading)
     if refused := sorted({kind.plural for kind in snapshot.kinds if not snapshot.knows(kind)}):
         warnings.append(
             f"this account may not list {', '.join(refused)}; a move that depends on them "
@@ -116,9 +124,9 @@ def _installed_config(installed: Installed) -> Config:
         ) from None
 
 
-def _filed(path: str, config: Config | None, progress: Progress) -> Subject:
+def _filed(path: str, also: Sequence[kinds.Kind], config: Config | None, progress: Progress) -> Subject:
     progress.show(f"Reading {name_of(path)}")
-    snapshot, dumped = read_cluster_file(path, needed=(kinds.NODE, kinds.NAMESPACE))
+    snapshot, dumped = read_cluster_file(path, needed=(kinds.NODE, kinds.NAMESPACE), also=also)
     installed = dumped.installed if dumped else None
     warnings = dumped.warnings() if dumped else _gaps_in(snapshot)
     if installed and not config and not _has_defaults(installed):

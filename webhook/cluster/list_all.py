@@ -18,10 +18,10 @@ Progress = Callable[[Kind, int], None]  # How many objects of the kind have been
 _ESSENTIAL = frozenset(kinds.CORE) - {kinds.REPLICATION_CONTROLLER}
 
 
-def read_cluster(api: Api, *, for_surge: bool = True, progress: Progress | None = None) -> Snapshot:
-    """If RBAC forbids listing an optional kind, the snapshot marks that kind as unknown."""
+def read_cluster(api: Api, also: Iterable[Kind], *, progress: Progress | None = None) -> Snapshot:
+    """The snapshot's own kinds, and `also` these. An optional kind that RBAC forbids is marked as unknown."""
     snapshot = Snapshot()
-    complete, wanted = [], (*snapshot.kinds, *(kinds.FOR_SURGE if for_surge else ()))
+    complete, wanted = [], dict.fromkeys((*snapshot.kinds, *also))
     with without_collection():
         for kind, items in listings(api, wanted, progress=progress):
             complete.append(kind.qualified)

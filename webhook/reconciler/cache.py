@@ -24,7 +24,7 @@ from podspread.webhook.cluster.pods.surged_pods import surge_move_of
 from podspread.webhook.cluster.watch import Watch
 from podspread.webhook.runtime import Runtime
 
-_SELECTING = {kind.qualified for kind in kinds.FOR_SURGE}
+_SELECTING = {kind.qualified for kind in kinds.for_plan()}
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Changes:
 
 
 def watched_kinds(snapshot: Snapshot, config: Config) -> tuple[Kind, ...]:
-    return tuple(dict.fromkeys((*snapshot.kinds, *(kinds.FOR_SURGE if config.surges else ()))))
+    return tuple(dict.fromkeys((*snapshot.kinds, *kinds.for_plan(surges=config.surges))))
 
 
 class ClusterCache:

@@ -23,7 +23,7 @@ from podspread.webhook.reconciler.events import log_decision
 
 def preview(api: Api, installation: Installation, config: Config) -> Iterator[str]:
     """A line for each workload that is skewed or blocked."""
-    snapshot = read_cluster(api, for_surge=config.surges)
+    snapshot = read_cluster(api, kinds.for_plan(surges=config.surges))
     context = Context(
         snapshot=snapshot,
         config=config,

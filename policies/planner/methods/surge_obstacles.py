@@ -90,7 +90,7 @@ class _User(NamedTuple):
 class _HashSelectors(Index):
     """The few selectors of Services and NetworkPolicies that mention the hash."""
 
-    kinds = kinds.FOR_SURGE
+    kinds = (kinds.SERVICE, kinds.NETWORK_POLICY)
 
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)

@@ -34,6 +34,7 @@ FIELDS = (
     "schedulingGroup",  # With workloadRef.
     "evictionResponders",
     "pod-level allocations",  # With extendedResourceClaimStatus.
+    "Services' traffic policies",  # With type, ports and publishNotReadyAddresses.
 )
 
 # What the API server gives a pod that has no such toleration, but for its time limit.

@@ -37,8 +37,11 @@ def read_snapshot(path: str) -> Snapshot:
     return read_cluster_file(path, needed=[kinds.NODE]).snapshot
 
 
-def read_cluster_file(path: str, *, needed: Iterable[kinds.Kind]) -> ClusterFile:
-    loader = _Loader()
+def read_cluster_file(
+    path: str, *, needed: Iterable[kinds.Kind], also: Iterable[kinds.Kind] = ()
+) -> ClusterFile:
+    """Keeps the snapshot's own kinds, and `also` these."""
+    loader = _Loader(also)
     with reading(path) as pieces, without_collection():
         loader.load(pieces)
         if not loader.seen:
@@ -59,11 +62,11 @@ def read_manifests(pieces: Iterable[bytes]) -> list[dict[str, Any]]:
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, also: Iterable[kinds.Kind]) -> None:
         self.snapshot = Snapshot()
         self.note: DumpNote | None = None
         self.seen: set[str] = set()
-        self._wanted = {kind.qualified for kind in self.snapshot.kinds}
+        self._wanted = {kind.qualified for kind in (*self.snapshot.kinds, *also)}
         self._count = 0
 
     def load(self, pieces: Iterator[bytes]) -> None:
