@@ -9,6 +9,7 @@ from tests.sandbox.audit import AuditLog, Request
 from tests.sandbox.availability import Availability
 from tests.sandbox.client import ApiError
 from tests.sandbox.control_plane import ControlPlane
+from tests.sandbox.endpoints import Endpoints
 from tests.sandbox.helm import Values
 from tests.sandbox.kubelet import READY_AFTER, Kubelet, taints_for
 from tests.sandbox.release import Release
@@ -145,6 +146,12 @@ class Cluster:
     def record_availability(self, workload: dict) -> Availability:
         return self._stack.enter_context(Availability(self.api, workload))
 
+    def record_endpoints(self, workload: dict, **options) -> Endpoints:
+        """Give the workload a Service of its name. Its pods must declare no port; see `Kubelet`."""
+        name, namespace = workload["metadata"]["name"], workload["metadata"]["namespace"]
+        service = objects.service(name, namespace, selector=workload["spec"]["selector"]["matchLabels"])
+        return self._stack.enter_context(Endpoints(self.api, self.create(service), **options))
+
     def evictions(self, namespace="") -> list[Request]:
         """The evictions granted during this test, from the audit log."""
         return self.audit.evictions(namespace)
@@ -155,7 +162,10 @@ class Cluster:
     def describe(self) -> str:
         pods = [_summary(pod) for pod in self.api.list("Pod")[:60]]
         warnings = [
-            f"  {it['reason']}: {it.get('message')}" for it in self.events() if it["type"] == "Warning"
+            f"  {it['reason']}: {it.get('message')}"
+            for it in self.events()
+            if it["type"] == "Warning"
+            and it["reason"] != "FailedToUpdateEndpointSlices"  # The chart's pods are on loopback.
         ]
         evicted = [f"  {it.namespace}/{it.name}: {it.status}" for it in self.audit.eviction_attempts()]
         refused = sorted({f"  {it.user} {it.verb} {it.uri}" for it in self.audit.forbidden()})

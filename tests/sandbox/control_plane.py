@@ -21,7 +21,6 @@ API_PORT, ETCD_PORT, ETCD_PEER_PORT = 26443, 22379, 22380
 _IDLE_CONTROLLERS = [
     "attachdetach",
     "endpoint",
-    "endpointslice",
     "endpointslicemirroring",
     "namespace",  # `sweep` does its work. It is so slow that it would empty the next namespace of that name.
     "nodelifecycle",

@@ -116,7 +116,7 @@ class Kubelet:
             return
         if uid not in self._lives:
             self._lives[uid] = _Life(
-                self._network.next_address(), self._delays.get(pod["metadata"]["namespace"], {})
+                self._address_for(pod), self._delays.get(pod["metadata"]["namespace"], {})
             )
         life, node_ready = self._lives[uid], self._node_ready.get(pod["spec"]["nodeName"], True)
         if objects.is_terminating(pod):
@@ -126,6 +126,11 @@ class Kubelet:
         elif pod["status"]["phase"] in ("Pending", "Running"):
             ready = node_ready and self._reached(uid, life.started + life.delay(pod, READY_AFTER))
             report(self._api, pod, address=life.address, ready=ready)
+
+    def _address_for(self, pod: dict) -> str:
+        """The reconciler may call a pod that declares a port, so such a pod stays on loopback."""
+        has_port = any(each.get("ports") for each in pod["spec"]["containers"])
+        return self._network.next_address() if has_port else self._network.next_endpoint_address()
 
     def _reached(self, uid: str, moment: float) -> bool:
         if time.monotonic() >= moment:

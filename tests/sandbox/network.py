@@ -13,9 +13,14 @@ class Network:
         self.services = f"127.{number}.0.0/24"
         self.control_plane = f"127.{number}.1.1"
         self._pods = itertools.cycle(IPv4Network(f"127.{number}.128.0/17").hosts())
+        self._uncalled = itertools.cycle(IPv4Network("198.51.100.0/24").hosts())
 
     def next_address(self) -> str:
         return str(next(self._pods))
+
+    def next_endpoint_address(self) -> str:
+        """For a pod that nothing calls. EndpointSlices refuse loopback, so it is one for documentation."""
+        return str(next(self._uncalled))
 
     def __enter__(self):
         return self

@@ -78,6 +78,17 @@ def budget(name, namespace="default", *, app=None, **spec):
     }
 
 
+def service(name, namespace="default", *, selector=None):
+    """A Service for `app: NAME`. It is headless, as the sandbox has few addresses for Services."""
+    spec = {"selector": selector or {"app": name}, "ports": [{"port": 80}], "clusterIP": "None"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": spec,
+    }
+
+
 def spread(app, key, *, when="ScheduleAnyway", max_skew=1):
     """An item of `topologySpreadConstraints`."""
     selector = {"matchLabels": {"app": app}}

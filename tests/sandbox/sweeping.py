@@ -37,7 +37,7 @@ def sweep(api: Client, *, keep: set[str]) -> None:
     for name in doomed:
         with suppress(ApiError):  # Terminating already.
             api.delete("Namespace", name)
-    for kind in ["Event", *_LEFT_BY_HELM] if doomed else []:
+    for kind in ["Event", *_LEFT_BY_HELM, "EndpointSlice"] if doomed else []:
         _empty(api, kind, doomed)
     for name in doomed:
         _finalize(api, name)

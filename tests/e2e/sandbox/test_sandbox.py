@@ -36,6 +36,19 @@ def test_replicas_sit_where_they_are_placed_until_one_is_evicted(cluster, build)
     assert availability.minimum == 3
 
 
+def test_the_record_of_endpoints_shows_a_pod_that_was_replaced_without_a_stand_in(cluster):
+    cluster.add_nodes("a1")
+    web = cluster.place(objects.deployment("web", cluster.add_namespace("shop")), {"a1": 2})
+    endpoints = cluster.record_endpoints(web)
+    assert endpoints.minimum == 2
+    cluster.kubelet.delay("shop", ready_after=1)
+
+    evict(cluster, cluster.pods(web)[0])
+    cluster.wait_until_whole(web)
+
+    assert (endpoints.minimum, len(endpoints.ready)) == (1, 2)
+
+
 def test_an_unready_node_is_tainted_and_its_pods_are_unready(cluster):
     cluster.add_nodes("a1", "b1")
     web = cluster.place(objects.deployment("web"), {"a1": 1, "b1": 1})
