@@ -6,7 +6,7 @@ from typing import NamedTuple
 from podspread.policies import names
 from podspread.policies.errors import InputError
 from podspread.policies.model import NodeSet
-from podspread.policies.model.nodes.domains import has_false_domain
+from podspread.policies.model.nodes.domains import OLDER_ZONE, by_zone, zone_of
 
 SHORT_KEYS = {"zone": names.ZONE, "node": names.HOSTNAME}
 
@@ -29,7 +29,7 @@ def losses_for(lose: Sequence[str], nodes: NodeSet) -> tuple[list[Loss], list[st
     keys = dict.fromkeys(SHORT_KEYS.get(key, key) for key, equals, _ in asked if not equals)
     pairs = dict.fromkeys((SHORT_KEYS.get(key, key), value) for key, equals, value in asked if equals)
     for key in (*keys, *(key for key, _ in pairs)):
-        if key != names.HOSTNAME and not nodes.labelled(key):
+        if key != names.HOSTNAME and not _labelled(key, nodes):
             known = listed({label for node in nodes for label in node.labels})
             raise InputError(f"no node has the label {key!r}; the nodes' labels are {known}")
     in_turn = keys if lose else SHORT_KEYS.values()
@@ -39,22 +39,29 @@ def losses_for(lose: Sequence[str], nodes: NodeSet) -> tuple[list[Loss], list[st
 
 
 def _each_domain(key: str, nodes: NodeSet) -> list[Loss]:
-    real = _in_a_domain(key, nodes)
+    if key == names.ZONE:
+        return [Loss(key, zone, members) for zone, members in by_zone(nodes).items()]
+    real = nodes.labelled(key)
     losses = [Loss(key, domain, real.labelled(key, [domain])) for domain in sorted(real.domains(key))]
     unlabelled = sorted(node.name for node in nodes - real) if key == names.HOSTNAME else []
     return losses + [Loss(key, name, nodes.named([name])) for name in unlabelled]
 
 
+def _labelled(key: str, nodes: NodeSet, values: list[str] | None = None) -> NodeSet:
+    """The older zone label stands in on a node that lacks the current one."""
+    older = nodes - nodes.labelled(key) if key == names.ZONE else nodes.none()
+    return nodes.labelled(key, values) | older.labelled(OLDER_ZONE, values)
+
+
 def _in_a_domain(key: str, nodes: NodeSet) -> NodeSet:
-    labelled = nodes.labelled(key)
-    return labelled - nodes.having(has_false_domain) if key == names.ZONE else labelled
+    return nodes.where(lambda node: zone_of(node) is not None) if key == names.ZONE else nodes.labelled(key)
 
 
 def _together(pairs: list[tuple[str, str]], nodes: NodeSet) -> Loss:
     lost = nodes.none()
     for key, value in pairs:
         # A node's name and its hostname label may differ, and `kubectl get nodes` shows the name.
-        found = nodes.labelled(key, [value]) or nodes.named([value] if key == names.HOSTNAME else [])
+        found = _labelled(key, nodes, [value]) or nodes.named([value] if key == names.HOSTNAME else [])
         if not found:
             hint = "; give each value a --lose of its own" if "," in value else ""
             known = listed(each.domain for each in _each_domain(key, nodes))
@@ -67,7 +74,7 @@ def _together(pairs: list[tuple[str, str]], nodes: NodeSet) -> Loss:
 def _left_out(key: str, nodes: NodeSet) -> str | None:
     if key == names.HOSTNAME:
         return None  # A node that lacks the label is lost by its name.
-    if not nodes.labelled(key):
+    if not _labelled(key, nodes):
         return f"no node has the label {key}, so no zone is lost; give --lose the label that you use"
     if spared := nodes - _in_a_domain(key, nodes):
         named = listed([node.name for node in spared], most=3)

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 
-from podspread.policies import names
 from podspread.policies.drills.after_plan import after_moves
 from podspread.policies.drills.assumptions import assumptions
 from podspread.policies.drills.losses import Loss, losses_for
 from podspread.policies.drills.report import Drill, Effect, Failure, Preemption
 from podspread.policies.model import Budget, OwnerRef
-from podspread.policies.model.nodes.domains import failure_domain
+from podspread.policies.model.nodes.domains import zone_of
 from podspread.policies.planner.results.report import Plan
 from podspread.policies.simulation.settle import Simulation, simulating
 from podspread.policies.simulation.settled import Settled
@@ -50,7 +49,7 @@ def run_drill(
             report(0)
             failures.append(judge.failure(loss, simulation.lose(loss.nodes, report)))
             done += len(loss.nodes)
-        zones = {node.name: zone for node in snapshot.nodes if (zone := failure_domain(node, names.ZONE))}
+        zones = {node.name: zone for node in snapshot.nodes if (zone := zone_of(node))}
     return Drill(failures, workloads, [*assumed, *warnings], zones, nodes_removed)
 
 

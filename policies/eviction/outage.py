@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.model import Node, NodeSet
-from podspread.policies.model.nodes.domains import failure_domain, in_domains, is_virtual
+from podspread.policies.model.nodes.domains import by_zone, is_virtual, zone_of
 from podspread.policies.model.nodes.draining import is_shifted_away
 
 _FIRST_READY_WITHIN = 600  # A node that turns Ready longer than this after its creation has come back.
@@ -35,14 +35,13 @@ def outage_inputs(node: Node | None) -> tuple[object, ...]:
     """All that `latest_outage` reads of a node. While these stay the same, so does its answer."""
     if not node:
         return ()
-    place = failure_domain(node, names.ZONE), is_virtual(node), is_shifted_away(node) and node.labels
+    place = zone_of(node), is_virtual(node), is_shifted_away(node) and node.labels
     return place, node.created, node.ready, node.ready_changed
 
 
 def _places(nodes: NodeSet) -> Iterator[tuple[str, NodeSet]]:
     """One node's reboot is no outage, so a zone's only node is judged along with the whole cluster."""
-    zoned = in_domains(nodes, names.ZONE)
-    zones = {f"zone {zone}": zoned.labelled(names.ZONE, [zone]) for zone in sorted(zoned.domains(names.ZONE))}
+    zones = {f"zone {zone}": members for zone, members in by_zone(nodes).items()}
     yield from zones.items()
     if min(map(len, zones.values()), default=0) <= 1:
         yield "the cluster", nodes

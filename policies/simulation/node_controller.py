@@ -4,13 +4,16 @@ from collections import defaultdict
 
 from podspread.policies import names
 from podspread.policies.model import Node, NodeSet, Spec, Taint, Toleration
+from podspread.policies.model.nodes.domains import OLDER_ZONE
 from podspread.policies.scheduler.snapshot import Snapshot
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
 NO_SCHEDULE = Taint(UNREACHABLE, "NoSchedule")
 
 _NO_EXECUTE = Taint(UNREACHABLE, "NoExecute")
-_REGION = "topology.kubernetes.io/region"
+# Of each pair of labels, the node controller prefers the older one.
+_REGION = ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region")
+_ZONE = (OLDER_ZONE, names.ZONE)
 # The defaults of kube-controller-manager's --unhealthy-zone-threshold and --large-cluster-size-threshold.
 _UNHEALTHY_SHARE = 0.55
 _LARGEST_SMALL_ZONE = 50
@@ -25,7 +28,7 @@ class NodeController:
         self._unready = self._nodes - self._nodes.having(_is_ready)
         zones = defaultdict(list)
         for node in self._nodes:
-            zones[node.labels.get(_REGION), node.labels.get(names.ZONE)].append(node.name)
+            zones[_label(node, *_REGION), _label(node, *_ZONE)].append(node.name)
         self._small_zones = [self._nodes.named(it) for it in zones.values() if len(it) <= _LARGEST_SMALL_ZONE]
 
     def halted(self, lost: NodeSet) -> NodeSet:
@@ -49,6 +52,10 @@ class NodeController:
 def _toleration(spec: Spec) -> Toleration | None:
     """The first that matches is the one that counts."""
     return next((each for each in spec.tolerations if each.tolerates(_NO_EXECUTE)), None)
+
+
+def _label(node: Node, preferred: str, otherwise: str) -> str | None:
+    return node.labels.get(preferred, node.labels.get(otherwise))
 
 
 def _is_ready(node: Node) -> bool:

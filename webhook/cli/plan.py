@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
-from podspread.policies import kinds, names
+from podspread.policies import kinds
 from podspread.policies.errors import InputError
-from podspread.policies.model.nodes.domains import in_domains
+from podspread.policies.model.nodes.domains import by_zone
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
 from podspread.policies.planner.results.risk import worst_first
 from podspread.webhook.cli.options import (
@@ -75,7 +75,7 @@ def plan(
         from podspread.webhook.cli.output.layout import draw
         from podspread.webhook.cli.output.plan_table import plan_table  # Imports rich.
 
-        zones = sorted(in_domains(subject.snapshot.nodes, names.ZONE).domains(names.ZONE))
+        zones = list(by_zone(subject.snapshot.nodes))
         ranked = worst_first(result["workloads"], placements(made), zones)
         draw(plan_table(ranked, result["warnings"], zones, summary=workload is None, everything=everything))
     if check:

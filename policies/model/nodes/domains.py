@@ -5,6 +5,7 @@ from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.names import ZONE
 
 NO_ZONE = "no zone"  # What a report calls the place of a node without a zone label.
+OLDER_ZONE = "failure-domain.beta.kubernetes.io/zone"
 _VIRTUAL_LABELS = {"type": "virtual-kubelet", "eks.amazonaws.com/compute-type": "fargate"}
 _VIRTUAL_TAINT = "virtual-kubelet.io/provider"
 _AKS_LABEL = "kubernetes.azure.com/cluster"
@@ -30,6 +31,25 @@ def failure_domain(node: Node, key: str) -> str | None:
     if is_virtual(node) or (key == ZONE and has_placeholder_zone(node)):
         return None
     return node.labels.get(key)
+
+
+def zone_of(node: Node) -> str | None:
+    """The zone that the node fails with. Unlike a spread rule, this also reads the older label."""
+    if ZONE in node.labels:
+        return failure_domain(node, ZONE)
+    older = failure_domain(node, OLDER_ZONE)
+    return None if _AKS_LABEL in node.labels and (older or "").isdecimal() else older
+
+
+def by_zone(nodes: NodeSet) -> dict[str, NodeSet]:
+    """The nodes of each zone, as `zone_of` has it, in the order of the zones' names."""
+    current, older = in_domains(nodes, ZONE), (nodes - nodes.labelled(ZONE)).having(_has_zone)
+    zones = sorted(current.domains(ZONE) | older.domains(OLDER_ZONE))
+    return {zone: current.labelled(ZONE, [zone]) | older.labelled(OLDER_ZONE, [zone]) for zone in zones}
+
+
+def _has_zone(node: Node) -> bool:
+    return zone_of(node) is not None
 
 
 def in_domains(nodes: NodeSet, key: str) -> NodeSet:

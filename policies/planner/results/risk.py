@@ -5,9 +5,8 @@ from collections.abc import Collection
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
-from podspread.policies import names
 from podspread.policies.model import Node
-from podspread.policies.model.nodes.domains import NO_ZONE, failure_domain, is_virtual
+from podspread.policies.model.nodes.domains import NO_ZONE, is_virtual, zone_of
 from podspread.policies.planner.results.report import Placement
 
 
@@ -34,7 +33,7 @@ class Counts(NamedTuple):
 
     @classmethod
     def of(cls, nodes: list[Node]) -> Self:
-        by_zone = Counter(failure_domain(node, names.ZONE) or NO_ZONE for node in nodes)
+        by_zone = Counter(zone_of(node) or NO_ZONE for node in nodes)
         by_node = Counter(node.name for node in nodes if not is_virtual(node))  # There, each pod is alone.
         return cls(by_zone, max(by_node.values(), default=min(len(nodes), 1)))
 
