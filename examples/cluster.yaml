@@ -39,7 +39,7 @@ items:
   - apiVersion: apps/v1
     kind: Deployment
     metadata: {name: coredns, namespace: kube-system}
-    spec: {replicas: 2, selector: {matchLabels: {k8s-app: kube-dns}}}
+    spec: {replicas: 2, strategy: {type: RollingUpdate}, selector: {matchLabels: {k8s-app: kube-dns}}}
   - apiVersion: apps/v1
     kind: ReplicaSet
     metadata:
@@ -68,7 +68,7 @@ items:
   - apiVersion: apps/v1
     kind: Deployment
     metadata: {name: web, namespace: shop}
-    spec: {replicas: 6, selector: {matchLabels: {app: web}}}
+    spec: {replicas: 6, strategy: {type: RollingUpdate}, selector: {matchLabels: {app: web}}}
   - apiVersion: apps/v1
     kind: ReplicaSet
     metadata:
@@ -98,7 +98,7 @@ items:
   - apiVersion: apps/v1
     kind: Deployment
     metadata: {name: search, namespace: shop}
-    spec: {replicas: 4, selector: {matchLabels: {app: search}}}
+    spec: {replicas: 4, strategy: {type: RollingUpdate}, selector: {matchLabels: {app: search}}}
   - apiVersion: apps/v1
     kind: ReplicaSet
     metadata:
@@ -126,7 +126,7 @@ items:
   - apiVersion: apps/v1
     kind: Deployment
     metadata: {name: checkout, namespace: shop}
-    spec: {replicas: 2, selector: {matchLabels: {app: checkout}}}
+    spec: {replicas: 2, strategy: {type: RollingUpdate}, selector: {matchLabels: {app: checkout}}}
   - apiVersion: apps/v1
     kind: ReplicaSet
     metadata:
@@ -157,7 +157,7 @@ items:
   - apiVersion: apps/v1
     kind: Deployment
     metadata: {name: cart, namespace: shop}
-    spec: {replicas: 3, selector: {matchLabels: {app: cart}}}
+    spec: {replicas: 3, strategy: {type: RollingUpdate}, selector: {matchLabels: {app: cart}}}
   - apiVersion: apps/v1
     kind: ReplicaSet
     metadata:
@@ -184,7 +184,7 @@ items:
   - apiVersion: apps/v1
     kind: Deployment
     metadata: {name: posts, namespace: blog}
-    spec: {replicas: 2, selector: {matchLabels: {app: posts}}}
+    spec: {replicas: 2, strategy: {type: RollingUpdate}, selector: {matchLabels: {app: posts}}}
   - apiVersion: apps/v1
     kind: ReplicaSet
     metadata:
@@ -205,3 +205,13 @@ items:
       ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: posts-c5b9d8f76, controller: true}]
     spec: {<<: *posts-spec, nodeName: a1}
   - {<<: *pod, metadata: {<<: *posts, name: posts-c5b9d8f76-f9q2m}, spec: {<<: *posts-spec, nodeName: a2}}
+
+  # ---- Neither selects by pod-template-hash, which would rule a surge out
+  - apiVersion: v1
+    kind: Service
+    metadata: {name: kube-dns, namespace: kube-system}
+    spec: {selector: {k8s-app: kube-dns}}
+  - apiVersion: networking.k8s.io/v1
+    kind: NetworkPolicy
+    metadata: {name: deny-ingress, namespace: blog}
+    spec: {podSelector: {}}

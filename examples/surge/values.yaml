@@ -6,6 +6,6 @@ policies:
     spread:
       zone: {domains: [a, b, c]}  # These count even while they have no node.
     rebalance:
-      method: surge
+      method: surge  # Also under a PodDisruptionBudget that allows nothing.
       requestRoom: true
       evacuate: true

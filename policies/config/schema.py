@@ -105,7 +105,7 @@ class Rebalance(Section, frozen=True, kw_only=True):
     move_timeout: PositiveDuration = FROM_RECONCILER
     windows: tuple[Window, ...] = ()
     manage_deletion_cost: bool = False
-    method: MoveMethod = MoveMethod.EVICT
+    method: MoveMethod = MoveMethod.AUTO
     request_room: bool = False
     room_timeout: PositiveDuration = 900.0
     evacuate: bool = False

@@ -42,7 +42,11 @@ def test_the_mode_decides_the_writes_to_other_peoples_objects(mode, expected):
 
 
 def surging(mode="enforce", **rebalance):
-    return {"policies": {"default": {"mode": mode, "rebalance": {"method": "surge"} | rebalance}}}
+    policy = {"mode": mode, "rebalance": {"method": "surge"} | rebalance}
+    return {"policies": {"default": policy, "dns": None}}
+
+
+EVICTING = surging(method="evict")
 
 
 def may_change_owners(rendered) -> set[str]:
@@ -53,7 +57,8 @@ def may_change_owners(rendered) -> set[str]:
 PLANNING = {("reconciler", verb, it) for verb in ("list", "watch") for it in ("services", "networkpolicies")}
 SURGING = PLANNING | {("cleanup", "get", "replicasets")}
 SURGE_CASES = {
-    "evict": (surging(method="evict"), set()),
+    "the defaults": ({}, SURGING),
+    "evict": (EVICTING, set()),
     "surge": (surging(), SURGING),
     "surgeOnly": (surging(method="surgeOnly", evacuate=True), SURGING),
     "requestRoom": (surging(requestRoom=True), SURGING | {("reconciler", "list", "events")}),
@@ -68,7 +73,7 @@ def test_surge_adds_reads_where_it_is_planned_and_a_write_only_where_it_is_enfor
     values, expected = SURGE_CASES[case]
     rendered = render(values)
 
-    assert grants(rendered) - grants(render()) == expected
+    assert grants(rendered) - grants(render(EVICTING)) == expected
     assert may_change_owners(rendered) == ({"reconciler", "cleanup"} if expected >= SURGING else set())
 
 

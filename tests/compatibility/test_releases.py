@@ -30,7 +30,9 @@ from tests.webhook.admission.standalone import post, standalone
 from tests.webhook.cli.running import planned
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
-REMOVED = {"Snapshot.commit"}  # Each has its upgrade step in CHANGELOG.md.
+# Each of these has its upgrade step in CHANGELOG.md.
+REMOVED = {"Snapshot.commit"}
+NEW_DEFAULTS = ("/policies/dns/rebalance/method was 'evict'",)
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -128,7 +130,8 @@ def test_every_chart_value_still_renders_and_means_what_the_program_reads_in_it(
 
 def test_the_configuration_means_the_same(folder, recorded):
     config = load_config((folder / "config.yaml").read_text())
-    assert lost(recorded["config"], surface.attributes(config)) == []
+    changes = lost(recorded["config"], surface.attributes(config))
+    assert [each for each in changes if not each.startswith(NEW_DEFAULTS)] == []
 
 
 def test_a_dump_gives_the_same_workloads_and_skews(folder):

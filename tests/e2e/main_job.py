@@ -53,12 +53,12 @@ class MainJob:
     def check_dns(self) -> None:
         assert list(self.cluster.by_node(self.dns.workload).values()) == [1, 1]
         assert len(self.cluster.evictions("kube-system")) == 1
-        assert self.dns.availability.minimum == 1
+        assert self.dns.availability.minimum == 2
 
     def check_web(self) -> None:
         assert self.cluster.by_zone(self.web.workload) == {"a": 2, "b": 2, "c": 2}
         assert len(self.cluster.evictions("shop")) == 4
-        assert self.web.availability.minimum == 5
+        assert self.web.availability.minimum == 6
         moved = [pod for pod in self.cluster.pods(self.web.workload) if pod["spec"]["nodeName"] != "a1"]
         assert all(APPLIED in pod["metadata"]["annotations"] for pod in moved)
 

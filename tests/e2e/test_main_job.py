@@ -24,11 +24,11 @@ def job(control_plane, kubelet, shared_release, screen):
         yield demo.play(cluster)
 
 
-def test_kubeadms_dns_is_on_two_nodes_after_one_eviction_and_was_never_down(job):
+def test_kubeadms_dns_is_on_two_nodes_after_one_eviction_and_both_replicas_served_throughout(job):
     job.check_dns()
 
 
-def test_six_replicas_are_two_to_a_zone_after_four_evictions_and_five_were_always_ready(job):
+def test_six_replicas_are_two_to_a_zone_after_four_evictions_and_six_were_always_ready(job):
     job.check_web()
 
 
@@ -41,14 +41,10 @@ def test_no_pod_of_the_chart_crashed_or_was_denied_a_request(job):
 
 
 def test_the_demo_shows_the_repair(job, screen):
-    assert "kube-system/coredns: 1 eviction, never fewer than 1 of 2 Ready" in screen.getvalue()
-    assert "shop/web: 4 evictions, never fewer than 5 of 6 Ready" in screen.getvalue()
+    assert "kube-system/coredns: 1 eviction, never fewer than 2 of 2 Ready" in screen.getvalue()
+    assert "shop/web: 4 evictions, never fewer than 6 of 6 Ready" in screen.getvalue()
 
 
-def test_the_demo_goes_on_to_separate_a_pair_while_both_serve(job, screen):
-    pair = demo.separate_a_pair(job.cluster, job.release)
-
-    assert list(job.cluster.by_node(pair.workload).values()) == [1, 1]
-    assert "payments/api: 1 eviction, never fewer than 2 of 2 Ready" in screen.getvalue()
-    steps = re.findall(r"(\w+) +payments/api-\S+ on \w+; (\d) serving", screen.getvalue())
+def test_the_demo_tells_each_step_of_a_move(job, screen):
+    steps = re.findall(r"(\w+) +kube-system/coredns-\S+ on \w+; (\d) serving", screen.getvalue())
     assert steps == [("leaving", "2"), ("starting", "2"), ("ready", "3"), ("evicted", "2")]

@@ -45,11 +45,11 @@ policy is also enforced, and `requestsRoom` if an enforced one has requestRoom.
 {{- $config := include "podspread.config" . | fromYaml -}}
 {{- $surge := dict -}}
 {{- range $config.policies -}}
-  {{- if ne (dig "rebalance" "method" "evict" .) "evict" -}}
+  {{- if ne (dig "rebalance" "method" "auto" .) "evict" -}}
     {{- $_ := set $surge "planned" true -}}
     {{- if and $config.reconciler.enabled (eq $config.mode "enforce") (eq (dig "mode" "enforce" .) "enforce") -}}
       {{- $_ := set $surge "performed" true -}}
-      {{- if .rebalance.requestRoom -}}
+      {{- if dig "rebalance" "requestRoom" false . -}}
         {{- $_ := set $surge "requestsRoom" true -}}
       {{- end -}}
     {{- end -}}

@@ -31,8 +31,8 @@
 
 {{- range $name, $policy := (include "podspread.config" . | fromYaml).policies }}
   {{- range list "requestRoom" "evacuate" }}
-    {{- if and (dig "rebalance" . false $policy) (eq (dig "rebalance" "method" "evict" $policy) "evict") }}
-      {{- fail (printf "policies.%s.rebalance.%s: it needs rebalance.method surge or surgeOnly" $name .) }}
+    {{- if and (dig "rebalance" . false $policy) (eq (dig "rebalance" "method" "auto" $policy) "evict") }}
+      {{- fail (printf "policies.%s.rebalance.%s: it needs rebalance.method auto, surge or surgeOnly" $name .) }}
     {{- end }}
   {{- end }}
   {{- $seen := dict }}

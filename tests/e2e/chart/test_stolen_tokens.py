@@ -18,7 +18,7 @@ IN_ZONE_A = {"matchExpressions": [{"key": objects.ZONE, "operator": "In", "value
 REQUIRED = {
     "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [IN_ZONE_A]}}
 }
-SURGING = {"policies": {"default": {"rebalance": {"method": "surge"}}}}
+EVICTING = {"policies": {name: {"rebalance": {"method": "evict"}} for name in ("default", "dns")}}
 HASH, LEAVING = "pod-template-hash", "podspread.dev/leaving"
 BYSTANDER = {"apiVersion": "a.test/v1", "kind": "Tracker", "name": "web", "uid": "2"}
 PREFERRED = {
@@ -118,7 +118,7 @@ def installed(control_plane, kubelet, shared_release):
         cluster.create(objects.pod("steered", "shop", schedulingGates=[STEERING]))
         add_owned_pods(cluster)
         wait_for(lambda: objects.is_ready(cluster.refresh(running)))
-        yield cluster, cluster.install(IDLE, wait=False)
+        yield cluster, cluster.install(IDLE, EVICTING, wait=False)
 
 
 @pytest.fixture(scope="module")
@@ -288,7 +288,7 @@ class TestWithSurge:
     @pytest.fixture(scope="class")
     @staticmethod
     def surging(installed, reconciler):
-        installed[1].upgrade(IDLE, SURGING, wait=False)
+        installed[1].upgrade(IDLE, wait=False)
         wait_for(lambda: not refusal(reconciler.patch_pod, *SURGE["taking out"]))
         return reconciler
 

@@ -11,7 +11,12 @@ OUTAGE_HOLD = 12
 VALUES = {
     "reconciler": {"replicas": 2, "settle": "0s", "outageHold": f"{OUTAGE_HOLD}s"},
     "policies": {
-        "hasty": {"spread": {"zone": {"topologyKey": objects.ZONE}}, "rebalance": {"moveTimeout": "3s"}}
+        "default": {"rebalance": {"method": "evict"}},
+        "dns": {"rebalance": {"method": "evict"}},
+        "hasty": {
+            "spread": {"zone": {"topologyKey": objects.ZONE}},
+            "rebalance": {"method": "evict", "moveTimeout": "3s"},
+        },
     },
 }
 PAUSED = "podspread.dev/paused"

@@ -10,6 +10,7 @@ from itertools import count
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from podspread.policies.config.values import merged
 from tests import builders
 from tests.sandbox import objects
 from tests.sandbox.client import ApiError
@@ -45,9 +46,12 @@ _POLICIES = {
     "strict": {"spread": {name: rule | {"strength": "required"} for name, rule in _SPREAD.items()}},
     "with-costs": example("scale-in.yaml")["policies"]["default"],
 }
+# These scenes count evictions, and surging.py has those for surge.
+EVICT_FIRST = {"rebalance": {"method": "evict"}}
 VALUES = {
-    "policies": {name: {"spread": _SPREAD} | policy for name, policy in _POLICIES.items()},
-    "reconciler": {"maxConcurrentMoves": 50},
+    "policies": {name: merged({"spread": _SPREAD} | EVICT_FIRST, it) for name, it in _POLICIES.items()}
+    | {"dns": EVICT_FIRST},
+    "reconciler": {"maxConcurrentMoves": 50, "replicas": 1},
 }
 
 _numbers = count(1)

@@ -21,7 +21,7 @@ VALUES = {
         "three-zones": {"spread": _THREE_ZONES, "rebalance": _ROOM},
         "hasty-room": {"spread": _SPREAD, "rebalance": _ROOM | {"roomTimeout": "5s"}},
     },
-    "reconciler": {"maxConcurrentMoves": 50, "maxRoomRequestsPerHour": 1000},
+    "reconciler": {"maxConcurrentMoves": 50, "maxRoomRequestsPerHour": 1000, "replicas": 1},
     "webhook": {"drainSeconds": 0},
 }
 

@@ -11,7 +11,7 @@ from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 
 # No namespace gets more than 2 of the 3 slots that are not kept for DNS, or 4 of the 5.
-VALUES = scenes.VALUES | {"reconciler": {"maxConcurrentMoves": 4, "maxMovesPerHour": 5}}
+VALUES = scenes.VALUES | {"reconciler": {"maxConcurrentMoves": 4, "maxMovesPerHour": 5, "replicas": 1}}
 STACKED = {"a1": 2, "b1": 0}
 
 

@@ -13,7 +13,7 @@ from tests.sandbox.waiting import wait_for
 VALUES = surging.VALUES
 _EVICT = {"rebalance": {"method": "evict", "requestRoom": False, "evacuate": False}}
 WITHOUT_SURGE = {
-    "method: evict": {"policies": dict.fromkeys(VALUES["policies"], _EVICT)},
+    "method: evict": {"policies": dict.fromkeys([*VALUES["policies"], "dns"], _EVICT)},
     "mode: observe": {"mode": "observe"},
     "no reconciler": {"reconciler": {"enabled": False}},
 }

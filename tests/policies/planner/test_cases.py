@@ -79,7 +79,7 @@ def test_the_library_gives_the_documented_json_and_leaves_the_snapshot_as_it_was
     zones = {"now": {"a": 6, "b": 6, "c": 0}, "planned": {"a": 5, "b": 6, "c": 1}}
     assert web["spread"][0].items() >= ({"topologyKey": ZONE, "allowedSkew": 2} | zones).items()
     assert web["spread"][1]["now"] == {"a1": 6, "b1": 6}
-    assert web["moves"] == [{"pod": "web-h1-0", "from": "a1", "to": "c1", "method": "evict"}]
+    assert web["moves"] == [{"pod": "web-h1-0", "from": "a1", "to": "c1", "method": "surge"}]
     assert messages(web) == "zone c needs 500m more cpu for another replica"
     assert policies.plan(snapshot, policies.load_config(), now=NOW).to_dict() == first
 

@@ -58,5 +58,5 @@ def test_version_1_does_not_make_every_pod_stay_on_a_lost_node(tmp_path, note, s
 def test_the_warning_names_just_the_fields_that_were_not_recorded(tmp_path):
     note = CURRENT | {"complete": [name for name in FIELDS if name != "strategy"]}
 
-    [warning] = planned("--cluster", dump(tmp_path, note))["warnings"]
+    [warning] = (it for it in planned("--cluster", dump(tmp_path, note))["warnings"] if "may lack" in it)
     assert "may lack strategy. " in warning

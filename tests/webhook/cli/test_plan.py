@@ -136,4 +136,4 @@ def test_progress_and_colour_show_on_a_terminal_only():
     progress, _, result = shown.decode().rpartition("\r\x1b[K")
     assert "Reading" in progress
     assert "\x1b[1m" in result
-    assert click.unstyle(result).splitlines() == piped.stdout.splitlines()
+    assert [line.rstrip() for line in click.unstyle(result).splitlines()] == piped.stdout.splitlines()

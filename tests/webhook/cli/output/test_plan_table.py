@@ -45,7 +45,7 @@ def test_zones_come_first_and_then_the_worst_workloads():
         "Spread as evenly as their policies ask",
     ]
     assert groups["Every replica on one node"][:3] == ["coredns", "invoices", "recommender"]
-    assert "shop/basket 2/4/0 → 2/2/2 1 2 evictions" in flowing(table)
+    assert "shop/basket 2/4/0 → 2/2/2 1 2 surges" in flowing(table)
 
 
 @pytest.mark.parametrize("arguments", [(), ("--all",)])
@@ -112,7 +112,7 @@ def test_a_cluster_without_zones_gets_no_zone_column_and_one_with_many_gets_the_
         scene.deployment("web", {"a1": 2})
 
     assert "Workload Node Plan Every replica on one node shop/web 2 → 1" in flowing(printed("plan", none))
-    assert "shop/web 2 of 2 → 1 of 2 2 → 1 1 eviction" in flowing(printed("plan", many))
+    assert "shop/web 2 of 2 → 1 of 2 2 → 1 1 surge" in flowing(printed("plan", many))
 
 
 def test_a_named_workload_is_shown_alone_and_in_full():
@@ -121,7 +121,9 @@ def test_a_named_workload_is_shown_alone_and_in_full():
     scene.deployment("web", {"a1": 2})
     scene.deployment("other", {"b1": 2})
 
-    assert printed("plan", scene, "shop/web").splitlines() == [
+    lines = printed("plan", scene, "shop/web").splitlines()
+
+    assert lines[lines.index("") + 1 :] == [  # After the notes on what the file lacks.
         "shop/web  Deployment, 2 replicas, policy default",
         "  Every replica on one node",
         "  Domain                 Now   Planned",
@@ -131,7 +133,7 @@ def test_a_named_workload_is_shown_alone_and_in_full():
         "  node a1                ██ 2  █ 1",
         "  node b1                0     █ 1",
         "  losing one node takes  100%  50%",
-        "  evict web-h1-0 from a1 to b1",
+        "  surge web-h1-0 from a1 to b1",
     ]
     assert [it["name"] for it in json.loads(printed("plan", scene, "web", "-ojson"))["workloads"]] == ["web"]
     assert "no workload with a policy is called 'wbe'" in printed("plan", scene, "wbe", exits=2)
@@ -169,8 +171,8 @@ def test_it_shows_what_would_follow_a_pause_being_lifted():
     table = flowing(printed("plan", scene))
 
     assert "No move would be made. Lifting the pause would allow 1 move." in table
-    assert "shop/db 2/0 2 Paused, DisruptionBudget shop/web 2/0 → 1/1 2 → 1 1 eviction, Paused" in table
-    assert "if resumed, evict web-h1-0 from a1 to b1" in printed("plan", scene, "web")
+    assert "shop/db 2/0 2 Paused, DisruptionBudget shop/web 2/0 → 1/1 2 → 1 1 surge, Paused" in table
+    assert "if resumed, surge web-h1-0 from a1 to b1" in printed("plan", scene, "web")
 
 
 def test_what_holds_up_every_move_is_said_once(option):
@@ -201,7 +203,7 @@ def test_a_name_as_long_as_the_line_does_not_squeeze_the_others():
     lines = printed("plan", scene).splitlines()
 
     assert f" {'n' * 30}/{'w' * 45}" in lines
-    assert "shop/web 2/0 → 1/1 2 → 1 1 eviction" in map(flowing, lines)
+    assert "shop/web 2/0 → 1/1 2 → 1 1 surge" in map(flowing, lines)
 
 
 @pytest.mark.parametrize("arguments", [(), ("--all",)])
