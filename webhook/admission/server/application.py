@@ -1,7 +1,7 @@
 """Runs the app on gunicorn. This is the only module that imports it, and it is pinned to one minor version.
 
 One worker gives each replica a single cache. gunicorn reads and answers the requests. Our worker only
-gives each connection a thread and a time limit. gunicorn's threaded worker takes 15 to 30%
+decides on which thread, and how long a connection may take. gunicorn's threaded worker takes 15 to 30%
 more CPU and three times the p99 latency, and clients that stall within a request hold its threads for ever.
 """
 
@@ -16,16 +16,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from flask import Flask
-from gunicorn import glogging
+from gunicorn import glogging, http
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.workers.base_async import AsyncWorker
 
 from podspread.webhook.admission.server.connections import IDLE_TIMEOUT, Connections
-from podspread.webhook.admission.server.turns import Turns, TurnTaker
+from podspread.webhook.admission.server.dispatcher import CHECK_EVERY, Dispatcher
 from podspread.webhook.logs import log
 
 _SHARED_MEMORY = "/dev/shm"  # Writable in every pod, even under a read-only root.
@@ -33,7 +34,6 @@ _SHARED_MEMORY = "/dev/shm"  # Writable in every pod, even under a read-only roo
 _SWITCH_INTERVAL = 0.001
 _LAST_CALL = 1.0  # When stopping, how long a connection may stay idle, for a request that is on its way.
 _STOP_TIMEOUT = 6
-_CHECK_EVERY = 0.1
 
 
 class Server(BaseApplication):  # type: ignore[misc]
@@ -85,13 +85,14 @@ class Server(BaseApplication):  # type: ignore[misc]
 
 
 class _Worker(AsyncWorker):  # type: ignore[misc]
-    """Like gunicorn's gevent worker, with a thread in place of a greenlet."""
+    """Overrides only `run`, as gunicorn asks of a worker."""
 
     app: Server
 
     def run(self) -> None:
         sys.setswitchinterval(_SWITCH_INTERVAL)
-        self._connections, self._turns = Connections(), Turns()
+        self._connections, self._dispatcher = Connections(), Dispatcher()
+        self._dispatcher.start()
         [listener] = self.sockets
         listener.setblocking(False)
         self._serve_while(listener, lambda: self.alive)
@@ -106,9 +107,10 @@ class _Worker(AsyncWorker):  # type: ignore[misc]
     def _serve_while(self, listener: socket.socket, wanted: Callable[[], bool]) -> None:
         while wanted() and self.ppid == os.getppid():
             self.notify()
+            self._dispatcher.check()
             self._connections.end_overdue(now=time.monotonic())
-            if select.select([listener], [], [], _CHECK_EVERY)[0] and not self._accept(listener):
-                time.sleep(_CHECK_EVERY)
+            if select.select([listener], [], [], CHECK_EVERY)[0] and not self._accept(listener):
+                time.sleep(CHECK_EVERY)
 
     def _accept(self, listener: socket.socket) -> bool:
         if not self._connections.make_room(now=time.monotonic()):
@@ -120,41 +122,72 @@ class _Worker(AsyncWorker):  # type: ignore[misc]
             return False
         self._connections.add(client, now=time.monotonic())
         client.setblocking(True)
-        try:
-            threading.Thread(target=self._serve, args=(listener, client, address), daemon=True).start()
-        except RuntimeError as error:  # The kubelet may limit a pod's threads.
-            log("thread not started", level="warning", error=str(error))
-            self._connections.close(client)
+        serve = partial(
+            self._serve, client, http.get_parser(self.cfg, client, address), listener.getsockname()
+        )
+        self._dispatcher.add(
+            client, serve, first=lambda: _shake_hands(client, address[0]) or self._close(client)
+        )
         return True
 
-    def _serve(self, listener: socket.socket, client: ssl.SSLSocket, address: Any) -> None:
-        if _shake_hands(client, address[0]):
-            self.handle(listener, TurnTaker(client, self._turns), address)
-        self._connections.close(client)
-
-    def timeout_ctx(self) -> contextlib.nullcontext[None]:
-        """`Connections` ends the idle ones."""
-        return contextlib.nullcontext()
-
-    def handle_request(self, local_address: Any, request: Any, taker: TurnTaker, address: Any) -> None:
-        self._connections.mark(taker.client, busy=True, now=time.monotonic())
+    def _serve(self, client: ssl.SSLSocket, parser: Any, local_address: Any) -> bool:
+        """Answer the requests that have begun to arrive. Return whether the connection stays open."""
+        request = None
         try:
-            super().handle_request(local_address, request, taker, address)
+            while True:
+                request = next(parser)
+                self._answer(request, client, local_address)
+                if not (parser.unreader.buf.getvalue() or client.pending()):
+                    return True
+        except (StopIteration, OSError):
+            pass  # The client has left, or either side wants to close.
+        except Exception as error:
+            self.handle_error(request, client, parser.source_addr, error)
+        return self._close(client)
+
+    def _answer(self, request: Any, client: ssl.SSLSocket, local_address: Any) -> None:
+        self._connections.mark(client, busy=True, now=time.monotonic())
+        writer = _OneWrite(client)
+        try:
+            self.handle_request(local_address, request, writer, request.peer_addr)
         finally:
-            taker.flush()
+            writer.flush()
             # Discard the rest of a refused body, or its sender would see a reset in place of the answer.
             with contextlib.suppress(Exception):
                 while not request.body.failed and request.body.read(2**16):
                     pass
         if request.body.failed:
-            raise StopIteration  # Nobody knows where the next request starts, so gunicorn must close.
-        self._connections.mark(taker.client, busy=False, now=time.monotonic())
+            raise ConnectionError("nobody knows where the next request starts")
+        self._connections.mark(client, busy=False, now=time.monotonic())
+
+    def _close(self, client: ssl.SSLSocket) -> bool:
+        self._connections.remove(client)
+        client.close()
+        return False
 
     def _finish_requests(self) -> None:
         deadline = time.monotonic() + _STOP_TIMEOUT
         while self._connections and time.monotonic() < deadline:
+            self._dispatcher.check()
             self._connections.end_overdue(now=time.monotonic(), idle_timeout=_LAST_CALL)
-            time.sleep(_CHECK_EVERY)
+            time.sleep(CHECK_EVERY)
+
+
+class _OneWrite:
+    """A socket that sends an answer's headers and body together, which saves a packet."""
+
+    def __init__(self, client: ssl.SSLSocket) -> None:
+        self._client = client
+        self._parts: list[bytes] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    def sendall(self, data: bytes) -> None:
+        self._parts.append(data)
+
+    def flush(self) -> None:
+        self._client.sendall(b"".join(self._parts))
 
 
 def _shake_hands(client: ssl.SSLSocket, address: str) -> bool:

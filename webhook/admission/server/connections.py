@@ -36,10 +36,9 @@ class Connections:
             if client in self._states:
                 self._states[client] = _State(now, busy)
 
-    def close(self, client: socket.socket) -> None:
+    def remove(self, client: socket.socket) -> None:
         with self._lock:
             self._states.pop(client, None)
-        client.close()
 
     def end_overdue(self, *, now: float, idle_timeout: float = IDLE_TIMEOUT) -> None:
         with self._lock:
