@@ -43,7 +43,7 @@ class Case(NamedTuple):
 
     def risk(self, *, stuck: bool) -> Risk:
         failure, effect = self
-        if effect.replicas == 1:
+        if effect.replicas == 1 and effect.is_down:
             return Risk.LONE
         if not effect.is_down:
             return Risk.BELOW_BUDGET if effect.budget else Risk.STUCK if stuck else Risk.DEGRADED
@@ -85,7 +85,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, effects: list[Effect]) -> Self:
-        impacts = Counter(each.impact for each in effects if each.replicas > 1)
+        impacts = Counter(each.impact for each in effects if each.replicas > 1 or not each.is_down)
         lone, stuck = len(effects) - impacts.total(), sum(bool(each.stuck) for each in effects)
         return cls(impacts[Impact.DOWN], lone, impacts[Impact.BELOW_BUDGET], impacts[Impact.DEGRADED], stuck)
 

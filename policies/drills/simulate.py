@@ -80,7 +80,9 @@ class _Judge:
             if workload in self._shown:
                 surviving = workload.ready - lost.get(workload, 0)
                 recovered, budget = surviving + recovery.placed, below.get(workload)
-                yield Effect(workload, surviving, recovered, recovery.stuck, budget, recovery.contended)
+                effect = Effect(workload, surviving, recovered, recovery.stuck, budget, recovery.contended)
+                if effect.is_down or not workload.is_daemon:  # Fewer nodes need fewer daemons.
+                    yield effect
 
     def _allowed_by(self, budget: Budget) -> int:
         return budget.allowed - self._overstated.get(budget, 0)

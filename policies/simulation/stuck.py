@@ -47,6 +47,11 @@ NO_OWNER = Stuck(
 NAMES_ITS_NODE = Stuck(
     StuckReason.NO_MATCHING_NODE, "the pod template's nodeName is a lost node", "Remove nodeName from it."
 )
+BELONGS_TO_ITS_NODE = Stuck(
+    StuckReason.NO_MATCHING_NODE,
+    "a daemon pod belongs to its node, and no other node gets one in its place",
+    "Let it run on nodes in other zones too.",
+)
 TOLERATES_LOSS = Stuck(
     StuckReason.NOT_EVICTED,
     f"the pod tolerates {UNREACHABLE} with no time limit, so it is never replaced",

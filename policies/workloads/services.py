@@ -3,6 +3,7 @@
 Where `snapshot.knows(kinds.SERVICE)` is false, these find nothing, which does not mean that there is nothing.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -13,6 +14,8 @@ from podspread.policies.errors import CannotPredict
 from podspread.policies.model import Extra, Labels, Object, Pod, Selector
 from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.scheduler.view import ClusterView, Index
+
+_METRICS = re.compile(r"\b(metrics|exporter)$")
 
 
 class ServicePort(msgspec.Struct, frozen=True, rename="camel", gc=False):
@@ -31,6 +34,12 @@ class Service(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, gc=Fal
     internal_traffic_policy: str
     external_traffic_policy: str
     publish_not_ready_addresses: bool
+
+    @property
+    def is_for_metrics(self) -> bool:
+        """Whether its name, or those of all its ports, say that it is only scraped."""
+        ports = [bool(_METRICS.search(each.name)) for each in self.ports]
+        return all(ports) if any(ports) else bool(_METRICS.search(self.name))
 
     def __str__(self) -> str:
         return f"Service {self.namespace}/{self.name}"

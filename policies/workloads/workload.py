@@ -13,6 +13,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import is_daemon
 from podspread.policies.workloads.owners import top_owner
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.services import Service, services_of
 from podspread.policies.workloads.surges import pods_under
 
 _DNS_NAMESPACE, _DNS_LABEL, _DNS_APPS = "kube-system", "k8s-app", ("kube-dns", "coredns")
@@ -21,7 +22,8 @@ _DNS_NAMESPACE, _DNS_LABEL, _DNS_APPS = "kube-system", "k8s-app", ("kube-dns", "
 class Workload(msgspec.Struct, eq=False):
     """The replicas of one top owner, over all its revisions. A pod with no controller is its own workload.
 
-    Terminating pods are no replicas. Nor are daemon pods and static pods, which belong to their node.
+    Terminating pods are no replicas. Nor are daemon pods and static pods, which belong to their node, except
+    where `of_daemons` finds that other pods call them.
     A replica whose Node has been deleted has no node here, and is not Ready, whatever its status still says.
     """
 
@@ -29,14 +31,27 @@ class Workload(msgspec.Struct, eq=False):
     replicas: list[Pod]  # Pending ones too.
     ready: int
     is_dns: bool
+    is_daemon: bool = False
 
     @classmethod
     def of(cls, owner: OwnerRef, pods: Iterable[Pod], scope: Scope) -> Self:
         replicas = list(_replicas_among(pods, scope))
-        is_dns = owner.namespace == _DNS_NAMESPACE and any(
-            pod.labels.get(_DNS_LABEL) in _DNS_APPS for pod in replicas
+        is_dns = owner.namespace == _DNS_NAMESPACE and any(map(_is_dns, replicas))
+        return cls(owner, replicas, _ready(replicas), is_dns)
+
+    @classmethod
+    def of_daemons(cls, owner: OwnerRef, snapshot: Snapshot) -> Self:
+        """Daemon pods are replicas if they are cluster DNS, or if any of them may answer for a Service."""
+        running = (
+            pod
+            for pod in snapshot.pods.controlled_by(owner)
+            if snapshot.node(pod.node) and not pod.terminating and names.MIRROR not in pod.annotations
         )
-        return cls(owner, replicas, sum(pod.ready_since is not None for pod in replicas), is_dns)
+        first = next(running, None)
+        if first and (_is_dns(first) or any(map(_stands_for_all, services_of(first, snapshot)))):
+            replicas = [first, *running]
+            return cls(owner, replicas, _ready(replicas), _is_dns(first), is_daemon=True)
+        return cls(owner, [], 0, is_dns=False)
 
     @property
     def is_job(self) -> bool:
@@ -44,7 +59,7 @@ class Workload(msgspec.Struct, eq=False):
 
     def is_down(self, *, ready: int) -> bool:
         """Whether the workload is down when only so many of its replicas are Ready."""
-        return ready == 0
+        return ready == 0 and not self.is_job
 
     def is_stacked(
         self, key: str, domains: Iterable[str], snapshot: Snapshot, beside: Iterable[Pod] = ()
@@ -79,8 +94,22 @@ def all_workloads(scope: Scope) -> dict[OwnerRef, Workload]:
     snapshot = scope.snapshot
     tops = dict.fromkeys(top_owner(each, snapshot) for each in snapshot.pods.controllers())
     found = [workload_of(top, scope) for top in tops]
+    found = [each if each.replicas else Workload.of_daemons(each.owner, snapshot) for each in found]
     found += [Workload.of(owner_of(it, snapshot), [it], scope) for it in snapshot.pods if not it.controller]
     return {each.owner: each for each in found if each.replicas}
+
+
+def _ready(replicas: list[Pod]) -> int:
+    return sum(pod.ready_since is not None for pod in replicas)
+
+
+def _is_dns(pod: Pod) -> bool:
+    return pod.namespace == _DNS_NAMESPACE and pod.labels.get(_DNS_LABEL) in _DNS_APPS
+
+
+def _stands_for_all(service: Service) -> bool:
+    """An agent's Service is there to be scraped, or sends each client to the agent on its own node."""
+    return not service.is_for_metrics and service.internal_traffic_policy != "Local"
 
 
 def _replicas_among(pods: Iterable[Pod], scope: Scope) -> Iterator[Pod]:

@@ -97,7 +97,7 @@ def drill(
         where = f" in namespace {namespace}" if namespace else ""
         raise InputError(
             f"no workload{where} is called {workload!r}; give NAME or NAMESPACE/NAME of a top owner, such as "
-            "a Deployment. Daemon pods and static pods are left out."
+            "a Deployment. Static pods are left out, and daemon pods that are behind no Service."
         )
     warnings = [*subject.warnings, *planned.warnings]  # The page always shows what follows the plan.
 

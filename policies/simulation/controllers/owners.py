@@ -38,6 +38,8 @@ class Owners:
     def obstacle(self, replica: Replica, left: NodeSet, halted: NodeSet) -> Stuck | None:
         """Of several obstacles, the one that would remain once the Node is deleted."""
         pod, variant = replica.pod, replica.variant
+        if variant.workload.is_daemon:
+            return stuck.BELONGS_TO_ITS_NODE
         if pod.volumes.claims and self._loses_volume(pod, left):
             return stuck.VOLUME_LOST
         if variant not in self._lasting:

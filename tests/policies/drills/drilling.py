@@ -1,6 +1,7 @@
 """Drills a `Scene` through the library, and shortens the result."""
 
 from podspread import policies
+from tests.builders import named
 from tests.policies.scenes import NOW, Scene
 
 NO_POLICIES = policies.load_config("policies: {}")
@@ -11,6 +12,11 @@ def three_zones(**options) -> Scene:
     for name in ("a1", "a2", "b1", "b2", "c1", "c2"):
         scene.node(name, **options)
     return scene
+
+
+def service(scene: Scene, name: str, namespace="shop", port=80, **selector) -> dict:
+    spec = {"selector": selector, "ports": [{"port": port}]}
+    return scene.add(named("v1", "Service", name, namespace, spec=spec))
 
 
 def drill(scene: Scene, *lose: str, config=NO_POLICIES, filters=(), **options) -> dict:
