@@ -5,7 +5,10 @@ live listings and dumps follow from that, and `Snapshot.all` and `Snapshot.get` 
 starts to record more fields of a kind, name them in `dump_format.FIELDS`.
 """
 
+from collections.abc import Iterable
+
 import msgspec
+from msgspec.structs import replace
 
 
 class Kind(msgspec.Struct, frozen=True, cache_hash=True):
@@ -19,7 +22,8 @@ class Kind(msgspec.Struct, frozen=True, cache_hash=True):
     fields: str = ""
     """The paths of the only fields that a dump may hold, apart by spaces, such as `spec.ports.port`.
 
-    A path goes through lists, and may end in a `[key.with/dots]`. Name, labels and owners are always kept.
+    A path goes through lists, and may end in a `[key.with/dots]`, or in `.{}` for an object without its
+    contents. Name, owners and our annotations are always kept, and so are labels unless a path picks some.
     """
 
     @property
@@ -29,7 +33,7 @@ class Kind(msgspec.Struct, frozen=True, cache_hash=True):
     def versions(self) -> list["Kind"]:
         """The kind in each of its API versions, the preferred one first."""
         versions = (self.api_version, *self.older_versions)
-        return [msgspec.structs.replace(self, api_version=version, older_versions=()) for version in versions]
+        return [replace(self, api_version=version, older_versions=()) for version in versions]
 
 
 NODE = Kind("v1", "Node", "nodes", namespaced=False)
@@ -72,6 +76,16 @@ FOR_DUMP = tuple(dict.fromkeys((*FOR_MOVES, *FOR_SURGE, *FOR_DRILL)))
 
 def for_plan(*, surges: bool = True) -> tuple[Kind, ...]:
     return (*FOR_MOVES, *FOR_SURGE) if surges else FOR_MOVES
+
+
+def distinct(wanted: Iterable[Kind]) -> tuple[Kind, ...]:
+    """Each kind once, with the fields of all who want it."""
+    found: dict[tuple[str, str], Kind] = {}
+    for kind in wanted:
+        first = found.setdefault((kind.api_version, kind.name), kind)
+        if kind.fields not in ("", first.fields):
+            found[kind.api_version, kind.name] = replace(first, fields=f"{first.fields} {kind.fields}")
+    return tuple(found.values())
 
 
 def qualified(api_version: str, kind: str) -> str:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from podspread.policies import CannotPredict, Filter, Kind, NodeSet, Pod, Snapshot
 
-LICENCE = Kind("example.com/v1", "Licence", "licences", namespaced=False)
+LICENCE = Kind("example.com/v1", "Licence", "licences", namespaced=False, fields="spec.seatsByZone")
 LABEL = "example.com/licence"
 ZONE = "topology.kubernetes.io/zone"
 

@@ -1,9 +1,9 @@
 """Removes from objects everything that a plan does not read, so that a dump can be shared.
 
-A core object is written from the structs that it was decoded into, so a field that they lack cannot leak.
+Only what is listed is kept. A core object is written from the structs that it was decoded into, and any other
+from its `Kind.fields`.
 """
 
-import re
 from typing import Any
 
 import msgspec
@@ -23,47 +23,21 @@ _VOLUME_FIELDS = {
     "persistentVolumeClaim": ("claimName",),
     **dict.fromkeys(("ephemeral", "hostPath", *IN_TREE_DISKS), ()),
 }
-_METADATA = (
-    "name",
-    "namespace",
-    "uid",
-    "labels",
-    "ownerReferences",
-    "creationTimestamp",
-    "deletionTimestamp",
-)
-_SCHEDULING_ANNOTATION = re.compile(
-    r"(pv|volume|storage|storageclass|resource)(\.alpha|\.beta)?\.kubernetes\.io/"
-)
-_CONTAINERS = ("containers", "initContainers")
-_PROCESS_FIELDS = (
-    "env",
-    "envFrom",
-    "command",
-    "args",
-    "lifecycle",
-    "livenessProbe",
-    "readinessProbe",
-    "startupProbe",
-)
-
-# Parameters for drivers may hold credentials, and no filter reads them.
-_FOR_DRIVERS = {
-    "PersistentVolume": {"volumeAttributes", "mountOptions", "options"},
-    "StorageClass.storage.k8s.io": {"parameters", "mountOptions"},
-    "VolumeAttachment.storage.k8s.io": {"volumeAttributes", "mountOptions", "attachmentMetadata"},
-    "CSIDriver.storage.k8s.io": {"tokenRequests"},
-    "DeviceClass.resource.k8s.io": {"opaque"},
-    "ResourceClaim.resource.k8s.io": {"opaque", "data"},
-    "ResourceClaimTemplate.resource.k8s.io": {"opaque", "annotations"},
-}
 
 
-def redacted(kind: Kind, json: Json) -> bytes:
+def redacted(kind: Kind, json: Json, handles: dict[str, str] | None = None) -> bytes:
+    """Pass the same `handles` for all the objects of one dump, so that it shows which volumes are one."""
     try:
-        return msgspec.json.encode(_core(kind, json) if kind in _DECODERS else _extra(kind, json))
+        if kind in _DECODERS:
+            return msgspec.json.encode(_core(kind, json))
+        return msgspec.json.encode(_extra(kind, json, {} if handles is None else handles))
     except InputError as error:
         raise InputError(f"one of the cluster's {kind.plural}: {error}") from None
+
+
+def can_be_dumped(kind: Kind) -> bool:
+    """A plugin's kind may not say which of its fields are fit to share."""
+    return kind in _DECODERS or bool(kind.fields)
 
 
 def _core(kind: Kind, json: Json) -> wire.Object:
@@ -104,26 +78,22 @@ def _only(fields: tuple[str, ...], source: msgspec.Raw) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode({key: whole[key] for key in fields if key in whole}))
 
 
-def _extra(kind: Kind, json: Json) -> dict[str, Any]:
-    obj = msgspec.json.decode(json)
-    if kind.fields:
-        return only_fields(kind.fields, obj | {"apiVersion": kind.api_version, "kind": kind.name})
-    whole = obj.pop("metadata")
-    metadata = {key: whole[key] for key in _METADATA if key in whole}
-    annotations = whole.get("annotations") or {}
-    if kept := {key: text for key, text in annotations.items() if _SCHEDULING_ANNOTATION.match(key)}:
-        metadata["annotations"] = kept
-    rest = _without(_FOR_DRIVERS.get(kind.qualified, set()), obj)
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **rest}
-
-
-def _without(unwanted: set[str], value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without(unwanted, each) for each in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: _without({*unwanted, *_PROCESS_FIELDS} if key in _CONTAINERS else unwanted, each)
-        for key, each in value.items()
-        if key not in unwanted
+def _extra(kind: Kind, json: Json, handles: dict[str, str]) -> dict[str, Any]:
+    whole = wire.without_nulls(msgspec.json.decode(json)) | {
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
     }
+    obj = only_fields(kind.fields, whole)
+    match kind.qualified, obj.get("spec"):
+        case "PersistentVolume", {"csi": {"volumeHandle": str(handle)} as csi}:
+            # A handle often holds a server's address. The first volume that has it lends its name instead.
+            csi["volumeHandle"] = handles.setdefault(handle, obj["metadata"]["name"])
+        case "VolumeAttachment.storage.k8s.io", dict(spec):
+            # Kubernetes names it by a hash of the handle, against which guesses could be tried.
+            parts = (
+                spec.get("source", {}).get("persistentVolumeName"),
+                spec.get("attacher"),
+                spec.get("nodeName"),
+            )
+            obj["metadata"] = {"name": ".".join(filter(None, parts))}
+    return obj

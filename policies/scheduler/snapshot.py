@@ -294,7 +294,7 @@ class Snapshot:
     @property
     def kinds(self) -> tuple[Kind, ...]:
         """Every kind that the core or a filter reads."""
-        return tuple(dict.fromkeys((*kinds.CORE, *(k for each in self._filter_types for k in each.kinds))))
+        return kinds.distinct((*kinds.CORE, *(kind for each in self._filter_types for kind in each.kinds)))
 
     def know_only(self, complete: Iterable[str]) -> None:
         """Marks every kind as unknown, except these (`Kind.group`) and those with a stored object."""

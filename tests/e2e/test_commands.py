@@ -74,7 +74,7 @@ def shop(cluster):
 
 def add_volume(cluster):
     size = {"accessModes": ["ReadWriteMany"]}
-    csi = {"driver": "example.com", "volumeHandle": "1", "volumeAttributes": {"password": SECRET}}
+    csi = {"driver": "example.com", "volumeHandle": SECRET, "volumeAttributes": {"password": SECRET}}
     metadata = {"name": "files", "annotations": {"note": SECRET}}
     spec = size | {"capacity": {"storage": "1Gi"}, "csi": csi, "mountOptions": [SECRET]}
     cluster.create({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec})

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import click
 import msgspec
 
-from podspread.policies.formats.redaction import redacted
-from podspread.policies.kinds import FOR_DUMP
+from podspread.policies.formats.redaction import can_be_dumped, redacted
+from podspread.policies.kinds import FOR_DUMP, distinct
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cli.input.dump_format import FIELDS, KEY, VERSION, DumpNote
 from podspread.webhook.cli.options import cluster_options, which_installation_option
@@ -44,10 +44,14 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
 
 
 def _items(api: Api, complete: set[str]) -> Iterator[bytes]:
-    wanted = dict.fromkeys((*Snapshot().kinds, *FOR_DUMP))
+    every = distinct((*Snapshot().kinds, *FOR_DUMP))
+    wanted = list(filter(can_be_dumped, every))
+    handles: dict[str, str] = {}
+    if unlisted := sorted(kind.plural for kind in every if kind not in wanted):
+        note(f"Left out, as their plugin does not list the `fields` to keep: {', '.join(unlisted)}.")
     with Progress(enabled=not sys.stdout.isatty()) as progress:
         for kind, items in listings(api, wanted, progress=progress.reading):
             complete.add(kind.qualified)
-            yield from (redacted(kind, item) for item in items)
+            yield from (redacted(kind, item, handles) for item in items)
     if refused := sorted({kind.plural for kind in wanted if kind.qualified not in complete}):
         note(f"Left out, as this account may not list them: {', '.join(refused)}.")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.kinds import Kind
@@ -35,6 +36,22 @@ class Metadata(Fields, frozen=True):
     creation_timestamp: str = ""
     deletion_timestamp: str = ""
     owner_references: tuple[Reference, ...] = ()
+
+
+def fields_of(struct: type[Fields]) -> str:
+    """The struct's fields as `Kind.fields`, so that a dump holds just what is read."""
+    return " ".join(path.removeprefix(".") for path in _paths(inspect.type_info(struct)))
+
+
+def _paths(shape: inspect.Type) -> list[str]:
+    match shape:
+        case inspect.StructType(fields=fields):
+            return [f".{each.encode_name}{rest}" for each in fields for rest in _paths(each.type)] or [".{}"]
+        case inspect.CollectionType(item_type=item):
+            return _paths(item)
+        case inspect.UnionType(types=(present, inspect.NoneType())):
+            return _paths(present)
+    return [""]
 
 
 class Catalog(Generic[_T]):

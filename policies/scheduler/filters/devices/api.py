@@ -6,20 +6,9 @@ import msgspec
 
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Taint, Toleration
-from podspread.policies.scheduler.filters.catalog import Fields, Metadata, Reference
+from podspread.policies.scheduler.filters.catalog import Fields, Metadata, Reference, fields_of
 
 VERSION = "resource.k8s.io/v1"
-SLICE = Kind(VERSION, "ResourceSlice", "resourceslices", namespaced=False)
-CLASS = Kind(VERSION, "DeviceClass", "deviceclasses", namespaced=False)
-CLAIM = Kind(VERSION, "ResourceClaim", "resourceclaims")
-TEMPLATE = Kind(VERSION, "ResourceClaimTemplate", "resourceclaimtemplates")
-TAINT_RULE = Kind(
-    VERSION,
-    "DeviceTaintRule",
-    "devicetaintrules",
-    namespaced=False,
-    older_versions=("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"),
-)
 
 
 class DeviceId(NamedTuple):
@@ -174,3 +163,17 @@ class TaintRuleSpec(Fields, frozen=True):
 class TaintRule(Fields, frozen=True):
     metadata: Metadata
     spec: TaintRuleSpec
+
+
+SLICE = Kind(VERSION, "ResourceSlice", "resourceslices", namespaced=False, fields=fields_of(Slice))
+CLASS = Kind(VERSION, "DeviceClass", "deviceclasses", namespaced=False, fields=fields_of(DeviceClass))
+CLAIM = Kind(VERSION, "ResourceClaim", "resourceclaims", fields=fields_of(Claim))
+TEMPLATE = Kind(VERSION, "ResourceClaimTemplate", "resourceclaimtemplates", fields=fields_of(Template))
+TAINT_RULE = Kind(
+    VERSION,
+    "DeviceTaintRule",
+    "devicetaintrules",
+    namespaced=False,
+    older_versions=("resource.k8s.io/v1beta2", "resource.k8s.io/v1alpha3"),
+    fields=fields_of(TaintRule),
+)

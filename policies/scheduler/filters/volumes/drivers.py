@@ -4,13 +4,10 @@ from functools import cached_property
 
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Node, NodeSet, Pod
-from podspread.policies.scheduler.filters.catalog import Catalog, Fields, Metadata
+from podspread.policies.scheduler.filters.catalog import Catalog, Fields, Metadata, fields_of
 from podspread.policies.scheduler.filters.volumes.storage import CLAIM, VOLUME, Storage, claim_names
 from podspread.policies.scheduler.plugin import LastingFilter
 from podspread.policies.scheduler.view import ClusterView
-
-CSI_NODE = Kind("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=False)
-CSI_DRIVER = Kind("storage.k8s.io/v1", "CSIDriver", "csidrivers", namespaced=False)
 
 UNLIMITED = 1 << 20
 
@@ -39,6 +36,12 @@ class _CsiDriverSpec(Fields, frozen=True):
 
 class _CsiDriver(Fields, frozen=True):
     spec: _CsiDriverSpec = _CsiDriverSpec()
+
+
+CSI_NODE = Kind("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=False, fields=fields_of(CsiNode))
+CSI_DRIVER = Kind(
+    "storage.k8s.io/v1", "CSIDriver", "csidrivers", namespaced=False, fields=fields_of(_CsiDriver)
+)
 
 
 class VolumeDrivers(LastingFilter):

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from podspread.policies.errors import CannotPredict
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Node, NodeSet, Pod
-from podspread.policies.scheduler.filters.catalog import Catalog, Fields
+from podspread.policies.scheduler.filters.catalog import Catalog, Fields, fields_of
 from podspread.policies.scheduler.filters.gauge import Gauge
 from podspread.policies.scheduler.filters.volumes.drivers import CSI_NODE, UNLIMITED, CsiNode
 from podspread.policies.scheduler.filters.volumes.storage import (
@@ -19,8 +19,6 @@ from podspread.policies.scheduler.filters.volumes.storage import (
 )
 from podspread.policies.scheduler.plugin import LastingFilter
 from podspread.policies.scheduler.view import ClusterView
-
-ATTACHMENT = Kind("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", namespaced=False)
 
 _LOWEST_LIMIT = 1  # A kubelet publishes a driver's limit only if it is above zero.
 
@@ -37,6 +35,15 @@ class _AttachmentSpec(Fields, frozen=True):
 
 class _Attachment(Fields, frozen=True):
     spec: _AttachmentSpec
+
+
+ATTACHMENT = Kind(
+    "storage.k8s.io/v1",
+    "VolumeAttachment",
+    "volumeattachments",
+    namespaced=False,
+    fields=fields_of(_Attachment),
+)
 
 
 class AttachLimits(LastingFilter):

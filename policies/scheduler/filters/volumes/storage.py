@@ -8,11 +8,8 @@ import msgspec
 from podspread.policies.errors import CannotPredict
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Pod
-from podspread.policies.scheduler.filters.catalog import Catalog, Fields, Metadata, Unschedulable
+from podspread.policies.scheduler.filters.catalog import Catalog, Fields, Metadata, Unschedulable, fields_of
 from podspread.policies.scheduler.view import ClusterView
-
-CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
-VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", namespaced=False)
 
 # The scheduler counts a disk of an in-tree type against the CSI driver that has taken it over.
 SUCCESSORS = {
@@ -22,6 +19,13 @@ SUCCESSORS = {
     "gcePersistentDisk": "pd.csi.storage.gke.io",
     "portworxVolume": "pxd.portworx.com",
     "vsphereVolume": "csi.vsphere.vmware.com",
+}
+
+# The labels by which old volumes name their zones, and the label that a node may have instead of each.
+ZONE_LABELS = {
+    f"{prefix}/{key}": f"topology.kubernetes.io/{key}"
+    for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
+    for key in ("zone", "region")
 }
 
 
@@ -76,6 +80,18 @@ class Volume(Fields, frozen=True):
     def disk(self) -> Disk | None:
         in_tree = self.spec.in_tree
         return Disk(SUCCESSORS[in_tree], self.metadata.name) if in_tree else self.spec.csi
+
+
+CLAIM = Kind(
+    "v1", "PersistentVolumeClaim", "persistentvolumeclaims", fields=fields_of(Claim) + " metadata.labels.{}"
+)
+VOLUME = Kind(
+    "v1",
+    "PersistentVolume",
+    "persistentvolumes",
+    namespaced=False,
+    fields=fields_of(Volume) + "".join(f" metadata.labels[{key}]" for key in ZONE_LABELS),
+)
 
 
 class Storage:

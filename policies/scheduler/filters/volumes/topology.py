@@ -6,16 +6,16 @@ from typing import Any
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.filters.catalog import Unschedulable
-from podspread.policies.scheduler.filters.volumes.storage import CLAIM, VOLUME, Storage, Volume, claim_names
+from podspread.policies.scheduler.filters.volumes.storage import (
+    CLAIM,
+    VOLUME,
+    ZONE_LABELS,
+    Storage,
+    Volume,
+    claim_names,
+)
 from podspread.policies.scheduler.plugin import LastingFilter
 from podspread.policies.scheduler.view import ClusterView
-
-# The labels by which old volumes name their zones, and the label that a node may have instead of each.
-_ZONE_LABELS = {
-    f"{prefix}/{key}": f"topology.kubernetes.io/{key}"
-    for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
-    for key in ("zone", "region")
-}
 
 
 class VolumeTopology(LastingFilter):
@@ -87,7 +87,7 @@ def _with_labels(selector: dict[str, Any] | None, nodes: NodeSet) -> NodeSet:
 
 def _in_zones(volume: Volume, nodes: NodeSet) -> NodeSet:
     passed, unlabelled = nodes, nodes
-    for key, successor in _ZONE_LABELS.items():
+    for key, successor in ZONE_LABELS.items():
         unlabelled -= nodes.labelled(key)
         zones = volume.metadata.labels.get(key, "").split("__")
         if all(zones):  # The scheduler skips a label with an empty item.
