@@ -35,6 +35,16 @@ policies:
 # On more nodes than this, preferred antiAffinity entries are added as topologySpread.
 antiAffinityNodeLimit: 300
 
+# A node that matches any of these is spot. No move lowers a workload's number of replicas on the other nodes.
+spotNodes:
+  - matchLabels: {karpenter.sh/capacity-type: spot}
+  - matchLabels: {eks.amazonaws.com/capacityType: SPOT}
+  - matchLabels: {cloud.google.com/gke-spot: "true"}
+  - matchLabels: {cloud.google.com/gke-preemptible: "true"}
+  - matchExpressions: [{key: cloud.google.com/gke-provisioning, operator: In, values: [spot, preemptible]}]
+  - matchLabels: {kubernetes.azure.com/priority: spot}
+  - matchLabels: {kubernetes.azure.com/scalesetpriority: spot}
+
 # Pods to mark as daemon pods for Cluster Autoscaler, in every namespace.
 daemons:
   # Kind.group of the pod's controller, in any version.

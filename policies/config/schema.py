@@ -31,6 +31,7 @@ from podspread.policies.config.validate import BadKey, Mark, Section, WrittenAs,
 from podspread.policies.config.windows import Window
 from podspread.policies.errors import InputError
 from podspread.policies.model import Labels, Method, Selector, Strength
+from podspread.policies.model.nodes.spot import PROVIDERS_SPOT_NODES
 from podspread.policies.model.selector_index import SelectorIndex
 
 # As a default in `Rebalance`: loading replaces it with the reconciler's setting of the same name.
@@ -172,6 +173,7 @@ class Config(Section, frozen=True, kw_only=True, dict=True):
     mode: Mode = Mode.ENFORCE
     policies: _Policies = msgspec.field(default_factory=dict)  # In order of name.
     anti_affinity_node_limit: Count = 300
+    spot_nodes: tuple[PodSelector, ...] = PROVIDERS_SPOT_NODES
     daemons: Daemons = Daemons()
     reconciler: ReconcilerSettings = ReconcilerSettings()
 

@@ -22,7 +22,7 @@
 
 {{/* What the chart itself acts on is always spelled out, so that chart and program cannot assume different things. */}}
 {{- define "podspread.config" -}}
-{{- $values := include "podspread.withoutNulls" (pick .Values "mode" "policies" "antiAffinityNodeLimit" "daemons" "reconciler") | fromJson -}}
+{{- $values := include "podspread.withoutNulls" (pick .Values "mode" "policies" "antiAffinityNodeLimit" "spotNodes" "daemons" "reconciler") | fromJson -}}
 {{- $daemons := $values.daemons | default dict -}}
 {{- $reconciler := omit $values.reconciler "replicas" "resources" -}}
 {{- $_ := set $values "mode" ($values.mode | default "enforce") -}}
