@@ -19,6 +19,7 @@ class FinishedMove(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
     name: str
     pod: str
+    replacement: str = ""  # Empty if none was seen. Added later, so a stored move may lack it.
     source: str
     target: str  # The replacement's node. Empty if it got none.
     method: str

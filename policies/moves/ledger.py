@@ -88,6 +88,7 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     surge: bool = False
     evacuation: bool = False
     request: NodeRequest | None = msgspec.field(default=None, name="room")
+    replacement: str = ""  # Its name, once it has been seen.
     ready_at: float = 0  # When a surge first saw its replacement Ready.
     why: str = ""  # Such as "zones 4/2/0 to 3/2/1".
 
@@ -262,6 +263,7 @@ def _as_finished(move: MoveRecord, ending: Ending, now: float) -> FinishedMove:
         kind=move.workload.bare_kind[:63],
         name=move.workload.name[:_LONGEST_NAME],
         pod=move.pod,
+        replacement=move.replacement,
         source=move.source,
         target=ending.node,
         method=move.method,

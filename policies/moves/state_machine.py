@@ -21,6 +21,8 @@ class Step(NamedTuple):
 def step(move: MoveRecord, table: Table, observed: Observation, now: float) -> Step | None:
     """None if there is nothing to do but wait."""
     facts = _with_time(observed, move, now)
+    if observed.replacement and move.phase is not Phase.RECORDED:
+        move = replace(move, replacement=observed.replacement.name)
     match next((then for needed, then in table[move.phase] if needed in facts), None):
         case Action() as action:
             return Step(move, action=action)

@@ -11,10 +11,12 @@ from podspread.webhook.cluster.api import connect
 from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.cluster.release.find_release import Hidden, find_installed
 from podspread.webhook.runtime import Runtime
+from podspread.webhook.status.choice import Choice
 from podspread.webhook.status.report import status_of
 
 
 @click.command()
+@click.argument("name", required=False, metavar="[[NAMESPACE/]NAME]")
 @click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's moves.")
 @click.option("--since", type=Duration(), help="Only the moves that ended within this time, such as 12h.")
 @output_option("table", "json")
@@ -23,6 +25,7 @@ from podspread.webhook.status.report import status_of
 @cluster_options
 def status(
     *,
+    name: str | None,
     namespace: str | None,
     since: float | None,
     output: str,
@@ -33,9 +36,12 @@ def status(
 ) -> None:
     """Show whether podspread is healthy, what it is moving, and what it has moved.
 
+    Name a workload or a pod, even one that is gone, to see why it moved.
+
     Changes nothing. Exits 0 if the installation is healthy, 1 if it is not or a check could not be made,
     and 2 if there is none.
     """
+    choice = Choice.parse(name, namespace)
     with Progress() as progress:
         progress.show("Checking")
         api = connect(kubeconfig=kubeconfig, context=context)
@@ -45,12 +51,12 @@ def status(
             raise ClusterError(f"{error}; name the release's namespace with --installation") from None
         if not installed:
             raise ClusterError("podspread is not installed in this cluster")
-        result = status_of(api, installed, Runtime(), namespace=namespace or None, since=since)
+        result = status_of(api, installed, Runtime(), choice=choice, since=since)
     if output == "json":
         show_json(result)
     else:
         from podspread.webhook.cli.output.layout import draw
         from podspread.webhook.cli.output.status_table import status_table
 
-        draw(status_table(result, namespace=namespace, since=since, everything=everything))
+        draw(status_table(result, choice=choice, since=since, everything=everything))
     sys.exit(1 if result["problems"] else 0)

@@ -123,9 +123,15 @@ class Reporter:
         _log_pod(method.began, move)
         target = move.request.place if move.request else f"{move.target} or an equally good node"
         message = method.announcement.format(pod=move.pod, source=move.source, target=target)
-        message += f" ({move.why})" if move.why else ""
         old = Subject(kinds.POD, move.workload.namespace, move.pod, move.uid)
-        self._write([old, *self._owner(move.workload, move.controller)], "Moving", message)
+        self._write([old, *self._owner(move.workload, move.controller)], "Moving", message + _reason(move))
+
+    def replacement_seen(self, move: MoveRecord) -> None:
+        with self._cache.locked():
+            new = self._cache.snapshot.pods.get(move.workload.namespace, move.replacement)
+        if new:
+            message = f"Created to replace pod {move.pod}, which podspread moves from {move.source}"
+            self._write([_subject(new)], "Replacing", message + _reason(move))
 
     def surged_pod_evicted(self, move: MoveRecord) -> None:
         _log_pod("pod evicted", move)
@@ -201,6 +207,10 @@ def about(top: OwnerRef) -> dict[str, str]:
 def _log_pod(event: str, move: MoveRecord) -> None:
     where = {"pod": move.pod, "from": move.source, "to": move.target or None}
     log(event, level="info", **about(move.workload), move=move.id, **where)
+
+
+def _reason(move: MoveRecord) -> str:
+    return f" ({move.why})" if move.why else ""
 
 
 def _summary(status: WorkloadStatus) -> object:

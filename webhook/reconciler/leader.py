@@ -18,7 +18,6 @@ from podspread.policies.skew.groups import SiblingGroup
 from podspread.webhook.reconciler.cache import Changes
 from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.events import Reporter
-from podspread.webhook.reconciler.evictor import Evictor
 from podspread.webhook.reconciler.moves.executor import Executor
 from podspread.webhook.reconciler.moves.history_writer import HistoryWriter
 from podspread.webhook.reconciler.moves.tracker import Tracker
@@ -27,7 +26,6 @@ from podspread.webhook.reconciler.pods.annotations import Annotator
 from podspread.webhook.reconciler.pods.leftovers import Leftovers
 from podspread.webhook.reconciler.pods.scheduling_gates import AffinityGates
 from podspread.webhook.reconciler.pods.stranded import StrandedPods
-from podspread.webhook.reconciler.preflight import Preflight
 from podspread.webhook.reconciler.queue import WorkQueue
 from podspread.webhook.reconciler.state import ContextSource
 from podspread.webhook.reconciler.sweep import Sweep
@@ -46,22 +44,7 @@ class Writers:
         webhooks: WebhookCheck,
         wake: Callable[[], None],
     ) -> None:
-        executor = Executor(
-            api=env.api,
-            cache=contexts.cache,
-            ledger=contexts.ledger,
-            webhooks=webhooks,
-            preflight=Preflight(env, contexts),
-            evictor=Evictor(env),
-        )
-        self.moves = Tracker(
-            ledger=contexts.ledger,
-            contexts=contexts,
-            executor=executor,
-            reporter=reporter,
-            runtime=env.runtime,
-            wake=wake,
-        )
+        self.moves = Tracker(env, contexts, Executor(env, contexts, webhooks), reporter, wake)
         self.annotator = Annotator(env)
         self.affinity_gates = AffinityGates(env)
         self.stranded = StrandedPods(env, contexts, reporter)

@@ -13,6 +13,7 @@ from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.release.find_release import Installed, stored_text
 from podspread.webhook.installation import HISTORY_KEY, Installation
 from podspread.webhook.runtime import Runtime
+from podspread.webhook.status.choice import Choice
 from podspread.webhook.status.health import Health
 from podspread.webhook.status.holds import check_emergency_stop, check_ledger, note_back_offs, note_pauses
 from podspread.webhook.status.leader import check_leader
@@ -24,10 +25,11 @@ _SAME_VERSION = "If the release is newer than this command, use its version of p
 
 
 def status_of(
-    api: Api, installed: Installed, runtime: Runtime, *, namespace: str | None, since: float | None
+    api: Api, installed: Installed, runtime: Runtime, *, choice: Choice, since: float | None
 ) -> dict[str, Any]:
     """`since` is in seconds before now."""
     installation, health, now = Installation(installed.namespace, installed.name), Health(), runtime.now()
+    namespace = choice.namespace
     config, ledger = _config(installed, health), _ledger(installed, installation, health)
     # After the ledger was read, since a move leaves that only once the history has it.
     finished = history.merged(_history(api, installation, health), (ledger or Ledger()).finished)
@@ -46,6 +48,10 @@ def status_of(
     if ledger and _has_surged(config, ledger, finished):
         check_surged_pods(api, installation, health, namespace, runtime)
     moves = sorted(ledger.moves.values() if ledger and reconciles else (), key=lambda move: move.started)
+    opened, ended = [_open(move) for move in moves], [_finished(move) for move in finished]
+    if nothing := choice.why_nothing([*ended, *opened]):
+        health.notes.append(nothing)
+    recent = [_finished(move) for move in finished if since is None or move.time >= now - since]
     return {
         "installation": str(installed),
         "problems": [problem._asdict() for problem in dict.fromkeys(health.problems)],
@@ -55,12 +61,8 @@ def status_of(
         "webhookReached": health.webhook_reached,
         "certificateExpires": _time(health.certificate_expires) if health.certificate_expires else None,
         "leader": health.leader,
-        "open": [_open(move) for move in moves if namespace in (None, move.workload.namespace)],
-        "history": [
-            _finished(move)
-            for move in finished
-            if namespace in (None, move.namespace) and (since is None or move.time >= now - since)
-        ],
+        "open": list(filter(choice.includes, opened)),
+        "history": list(filter(choice.includes, recent)),
     }
 
 
@@ -105,6 +107,7 @@ def _open(move: MoveRecord) -> dict[str, Any]:
         "kind": move.workload.bare_kind,
         "name": move.workload.name,
         "pod": move.pod,
+        "replacement": move.replacement or None,
         "from": move.source,
         "to": move.target or None,
         "method": move.method,
@@ -121,6 +124,7 @@ def _finished(move: FinishedMove) -> dict[str, Any]:
         "kind": move.kind,
         "name": move.name,
         "pod": move.pod,
+        "replacement": move.replacement or None,
         "from": move.source,
         "to": move.target or None,
         "method": move.method,

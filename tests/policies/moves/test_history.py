@@ -26,6 +26,7 @@ def with_longest_names(ledger, number, text="x"):
         places=Places((), ()),
         nominate=False,
         phase=Phase.REPLACED,
+        replacement="r" * 63,  # The longest that Kubernetes generates.
         why=f"evacuation, {'k' * 63} {'9999/' * 8} to {'9999/' * 8}, needs a new node",
     )
     return ledger.with_finished(

@@ -266,6 +266,16 @@ def test_an_old_pod_that_fails_while_it_is_out_is_removed(seen_by):
     check_tidy(world, fewest_ready=1)
 
 
+def test_a_move_ends_although_its_failed_old_pod_may_not_be_evicted():
+    cluster = (world := midway(surging())).cluster
+
+    with cluster.fault(is_eviction, status(403, message=DENIED)):
+        cluster.patch(leaving(world)[0], {"status": {"phase": "Failed", "conditions": []}})
+        world.run(30)
+
+    assert (world.results(), dict(cluster.ledger.moves)) == ({"superseded": 1}, {})
+
+
 def test_the_old_pod_is_put_back_at_once_when_a_service_starts_to_select_by_the_hash():
     world = midway(surging())
     selector = {"app": "web", names.TEMPLATE_HASH: "h1"}

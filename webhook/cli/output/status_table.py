@@ -10,6 +10,7 @@ from rich.text import Text
 from podspread.policies.config.duration import format_duration
 from podspread.webhook.cli.output.layout import BLANK, columns, paragraph, text
 from podspread.webhook.cli.output.terminal import counted
+from podspread.webhook.status.choice import Choice
 
 _Json = dict[str, Any]
 
@@ -25,14 +26,11 @@ _PHASES = {
 _STYLES = {"succeeded": "green", "failed": "red", "missed": "yellow", "rolled_back": "yellow"}
 
 
-def status_table(
-    status: _Json, *, namespace: str | None, since: float | None, everything: bool
-) -> list[Text]:
-    where = f" in namespace {namespace}" if namespace else ""
+def status_table(status: _Json, *, choice: Choice, since: float | None, everything: bool) -> list[Text]:
     when = "" if since is None else f" in the last {format_duration(since)}"
     shown = status["history"] if everything or since is not None else status["history"][-_MOST_SHOWN:]
-    history = _history(status["history"], shown, where + when)
-    return [*_health(status), BLANK, *_open(status["open"], where), BLANK, *history]
+    history = _history(status["history"], shown, f"{choice}{when}", named=bool(choice.name))
+    return [*_health(status), BLANK, *_open(status["open"], str(choice)), BLANK, *history]
 
 
 def _health(status: _Json) -> Iterator[Text]:
@@ -59,16 +57,18 @@ def _health(status: _Json) -> Iterator[Text]:
 
 def _open(moves: list[_Json], where: str) -> Iterator[Text]:
     if not moves:
-        yield paragraph(f"No open move is known{where}.")
+        yield paragraph(f"No open move{where} is known.")
         return
     yield paragraph(text(f"{counted(len(moves), 'open move')}{where}:", "bold"))
     for move in moves:
         yield from _move(move, _PHASES[move["phase"]])
+        if move["replacement"]:
+            yield paragraph(text(f"its replacement is {move['replacement']}", "dim"), indent=12)
 
 
-def _history(moves: list[_Json], shown: list[_Json], scope: str) -> Iterator[Text]:
+def _history(moves: list[_Json], shown: list[_Json], scope: str, *, named: bool) -> Iterator[Text]:
     if not moves:
-        yield paragraph(f"No finished move is known{scope}.")
+        yield paragraph(f"No finished move{scope} is known.")
         return
     results = Counter(_result(move) for move in moves).most_common()
     counts = ", ".join(f"{count} {result}" for result, count in results)
@@ -79,7 +79,7 @@ def _history(moves: list[_Json], shown: list[_Json], scope: str) -> Iterator[Tex
         yield paragraph(f"{day} (UTC)")
         for move in of_day:
             yield from _move(move, _result(move), _STYLES.get(move["result"], ""))
-            if move["result"] != "succeeded":
+            if named or move["result"] != "succeeded":
                 yield paragraph(text(move["message"], "dim"), indent=12)
 
 

@@ -3,23 +3,14 @@
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import msgspec
-
 from podspread.policies.errors import InputError
 from podspread.policies.kinds import POD
 from podspread.policies.model import Pod
 from podspread.policies.model.decoding.decode import decode
-from podspread.webhook.cluster.api import Api, Json, read_as
+from podspread.webhook.cluster.api import Api, Json
+from podspread.webhook.cluster.objects import identity_of
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # The pods that the scheduler counts.
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    resource_version: str
-
-
-class _Versioned(msgspec.Struct):
-    metadata: _Metadata
 
 
 class FreshPod(NamedTuple):
@@ -34,7 +25,7 @@ class FreshPod(NamedTuple):
 
     @property
     def resource_version(self) -> str:
-        return read_as(_Versioned, self.json).metadata.resource_version
+        return identity_of(self.json).resource_version
 
 
 def get_pod(api: Api, namespace: str, name: str, *, uid: str) -> FreshPod | None:

@@ -10,35 +10,26 @@ from podspread.policies.moves.facts import Action, ActionResult, Fact
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
 from podspread.policies.reasons import Block, Reason, cannot_predict, degraded, not_settled
-from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.events import autoscaler_says
+from podspread.webhook.cluster.pods.eviction import Answer, answer_to
 from podspread.webhook.cluster.pods.patching import FreshPod, get_pod, list_pods, patch_pod
 from podspread.webhook.cluster.pods.surged_pods import detach, surge_move_of, undo
-from podspread.webhook.reconciler.cache import ClusterCache
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.evictor import Clearance, Evictor
 from podspread.webhook.reconciler.moves.denials import MissingRight, why_refused
 from podspread.webhook.reconciler.moves.webhook_check import WebhookCheck
 from podspread.webhook.reconciler.preflight import Preflight
-from podspread.webhook.reconciler.state import LeaderLedger
+from podspread.webhook.reconciler.state import ContextSource
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
 class Executor:
-    def __init__(
-        self,
-        *,
-        api: Api,
-        cache: ClusterCache,
-        ledger: LeaderLedger,
-        webhooks: WebhookCheck,
-        preflight: Preflight,
-        evictor: Evictor,
-    ) -> None:
-        self._api, self._cache, self._ledger = api, cache, ledger
-        self._webhooks, self._preflight, self._evictor = webhooks, preflight, evictor
+    def __init__(self, env: Environment, contexts: ContextSource, webhooks: WebhookCheck) -> None:
+        self._api, self._cache, self._ledger = env.api, contexts.cache, contexts.ledger
+        self._webhooks, self._preflight, self._evictor = webhooks, Preflight(env, contexts), Evictor(env)
         self._performers: dict[Action, Callable[[MoveRecord], ActionResult]] = {
             Action.WAIT_FOR_WEBHOOKS: self._wait_for_webhooks,
             Action.DRY_RUN_EVICTION: self._dry_run_eviction,
@@ -127,7 +118,11 @@ class Executor:
     def _remove_if_failed(self, move: MoveRecord) -> ActionResult:
         old = get_pod(self._api, move.workload.namespace, move.pod, uid=move.uid)
         if old and old.pod.finished:
-            undo(self._api, old)
+            try:
+                undo(self._api, old)
+            except ApiError as error:  # A failed pod takes no room, so a refusal must not keep the move open.
+                if answer_to(error) is not Answer.REFUSED:
+                    raise
         return ActionResult(Fact.REMOVED)
 
     def _read_events(self, move: MoveRecord) -> ActionResult:

@@ -19,11 +19,11 @@ from podspread.policies.planner.methods.next_step import method_of, next_step
 from podspread.policies.reasons import Block, degraded, failed_with, not_settled
 from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.logs import log
+from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.events import Reporter
 from podspread.webhook.reconciler.moves.executor import Executor
 from podspread.webhook.reconciler.moves.refusals import Refusals
-from podspread.webhook.reconciler.state import ContextSource, LeaderLedger
-from podspread.webhook.runtime import Runtime
+from podspread.webhook.reconciler.state import ContextSource
 
 _RETRY = Backoff(first=0.25, longest=5)
 _NO_RESULT = ActionResult()
@@ -40,16 +40,14 @@ class _Repeat(NamedTuple):
 class Tracker:
     def __init__(
         self,
-        *,
-        ledger: LeaderLedger,
+        env: Environment,
         contexts: ContextSource,
         executor: Executor,
         reporter: Reporter,
-        runtime: Runtime,
         wake: Callable[[], None],
     ) -> None:
-        self._ledger, self._contexts, self._executor = ledger, contexts, executor
-        self._reporter, self._runtime, self._wake = reporter, runtime, wake
+        self._ledger, self._contexts, self._executor = contexts.ledger, contexts, executor
+        self._reporter, self._runtime, self._wake = reporter, env.runtime, wake
         self.refusals = Refusals(contexts.surge_refused)
         self._lock = threading.Lock()
         self._running: set[str] = set()
@@ -157,6 +155,8 @@ class Tracker:
         self._ledger.write(lambda ledger: with_step(ledger, move, step, context.config, context.now))
         if step.ending and self._ledger.is_stored(move):  # Another leader has taken it further meanwhile.
             return
+        if step.record.replacement != move.replacement:
+            self._reporter.replacement_seen(step.record)
         if step.ending:
             self._reporter.ended(move, step.ending)
         elif move.phase is Phase.RECORDED:
