@@ -13,10 +13,11 @@ from podspread.policies.model.decoding.decode_pod import controller_of
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import Ledger, Phase
 from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
-from podspread.webhook.cluster.api import MANAGED_BY, Api, ApiError, ClusterError, read_as
+from podspread.webhook.cluster.api import Api, ApiError, ClusterError, read_as
 from podspread.webhook.cluster.errors import suppress_status
 from podspread.webhook.cluster.kinds import CONFIG_MAP, LEASE, SECRET, WEBHOOK_CONFIGURATION
 from podspread.webhook.cluster.objects import Object, PodDetails
+from podspread.webhook.cluster.ownership import MANAGED_BY, is_ours
 from podspread.webhook.cluster.pods.eviction import evict
 from podspread.webhook.cluster.pods.patching import UNFINISHED, get_pod
 from podspread.webhook.cluster.pods.surged_pods import undo
@@ -86,13 +87,6 @@ def wait_until_uninstalled(api: Api, installation: Installation, *, seconds: flo
     while (replicas := _replicas(api, installation)) and time.monotonic() < deadline:
         time.sleep(0.5)
     _refuse_if_running(replicas)
-
-
-def self_managed_secrets(api: Api, installation: Installation) -> list[str]:
-    """The Secret of the usual name, if podspread made it. A user's own may have that name too."""
-    found = api.get(SECRET, installation.cert_secret, namespace=installation.namespace)
-    ours = found and read_as(Object, found).metadata.labels.get(MANAGED_BY) == "podspread"
-    return [installation.cert_secret] if ours else []
 
 
 def delete_objects(api: Api, installation: Installation, *, secrets: Sequence[str]) -> Iterator[ReportLine]:
@@ -195,7 +189,13 @@ def _attempt(subject: str, action: Callable[[], str | None]) -> Iterator[ReportL
 
 
 def _delete(api: Api, kind: Kind, name: str, namespace: str) -> str | None:
-    return "deleted" if api.delete(kind, name, namespace=namespace) else None
+    if not (found := api.metadata(kind, name, namespace=namespace)):
+        return None
+    # `wait_until_uninstalled` has checked the webhook configuration, which Helm made.
+    if kind != WEBHOOK_CONFIGURATION and not is_ours(found):
+        return f"kept, as it lacks the label {MANAGED_BY}=podspread and so is someone else's"
+    uid = read_as(Object, found).metadata.uid
+    return "deleted" if api.delete(kind, name, namespace=namespace, uid=uid) else None
 
 
 def _with_retries(change: Callable[[Api, _Pod], str | None], api: Api, pod: _Pod) -> str | None:

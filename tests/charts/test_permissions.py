@@ -91,7 +91,7 @@ def test_only_a_reconciler_that_makes_moves_writes_the_history_and_the_hook_alwa
     ]
 
     writing = {"reconciler": ["get", "create", "patch"]} if mode == "enforce" else {}
-    assert {component: rule["verbs"] for component, rule in named} == writing | {"cleanup": ["delete"]}
+    assert {component: rule["verbs"] for component, rule in named} == writing | {"cleanup": ["get", "delete"]}
 
 
 def test_no_rule_has_a_wildcard_and_none_reaches_secrets_elsewhere():

@@ -11,7 +11,6 @@ from podspread.webhook.cleanup import (
     end_surges,
     find_installation,
     release_pods,
-    self_managed_secrets,
     wait_until_uninstalled,
 )
 from podspread.webhook.cli.options import cluster_options, installation_options
@@ -28,7 +27,7 @@ from podspread.webhook.installation import Installation
     "secrets",
     metavar="SECRET",
     multiple=True,
-    help="A Secret of certificates to delete. May be repeated.  [default: NAME-tls, if podspread made it]",
+    help="A Secret of certificates to delete, if podspread made it. May be repeated.  [default: NAME-tls]",
 )
 @click.option("--keep-secret", is_flag=True, help="Neither read nor delete any Secret.")
 @click.option(
@@ -81,7 +80,7 @@ def cleanup(
         _report(end_surges(api, installation))
         return
     wait_until_uninstalled(api, installation, seconds=wait)
-    doomed = () if keep_secret else secrets or self_managed_secrets(api, installation)
+    doomed = () if keep_secret else secrets or [installation.cert_secret]
     _report(chain(delete_objects(api, installation, secrets=doomed), release_pods(api)))
 
 

@@ -13,13 +13,14 @@ from podspread.policies.kinds import Kind
 from podspread.webhook.cluster.connection.transport import Reply, Request, Stream, Transport
 from podspread.webhook.cluster.errors import ApiError, ClusterError, suppress_status
 from podspread.webhook.cluster.objects import Identity, Json, ListMetadata, read_as
+from podspread.webhook.cluster.ownership import OUR_LABELS
 
 __all__ = ["Api", "ApiError", "ClusterError", "Json", "Reply", "connect", "read_as"]
 
 Body = Mapping[str, Any]
 
 PAGE_SIZE = 500
-MANAGED_BY = "app.kubernetes.io/managed-by"  # How `cleanup` knows what `ensure` made.
+_ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _TIMEOUT = 15.0  # The API server may spend 11 s on one eviction.
 _PAGE_TIMEOUT = 65.0  # It gives up on any request but a watch after a minute.
 _THROTTLED_RETRIES = 4
@@ -70,6 +71,10 @@ class Api:
 
     def get(self, kind: Kind, name: str, *, namespace: str = "") -> bytes | None:
         return self._unless_missing(Request("GET", _path(kind, namespace, name)))
+
+    def metadata(self, kind: Kind, name: str, *, namespace: str = "") -> bytes | None:
+        """Like `get`, but the server sends nothing else of the object."""
+        return self._unless_missing(Request("GET", _path(kind, namespace, name), accept=_ONLY_METADATA))
 
     def list(self, kind: Kind, *, namespace: str = "", labels: str = "", fields: str = "") -> Iterator[Json]:
         """Every object once, without apiVersion and kind. Empty if the kind is not served."""
@@ -128,10 +133,13 @@ class Api:
         return self._send(Request("POST", path, query, msgspec.json.encode(body)))
 
     def ensure(self, kind: Kind, name: str, *, namespace: str = "") -> bytes:
-        """Get an object, or create it empty. Uses apply, as RBAC cannot restrict a POST to one name."""
+        """Get an object, or create it empty. One that was there may be someone else's: see `ownership`.
+
+        Uses apply, as RBAC cannot restrict a POST to one name.
+        """
         if found := self.get(kind, name, namespace=namespace):
             return found
-        empty = _encode(kind, {"metadata": {"name": name, "labels": {MANAGED_BY: "podspread"}}})
+        empty = _encode(kind, {"metadata": {"name": name, "labels": OUR_LABELS}})
         path = _path(kind, namespace, name)
         return self._send(Request("PATCH", path, _MANAGER, empty, "application/apply-patch+yaml")).body
 

@@ -7,6 +7,7 @@ from podspread.webhook.installation import Installation
 from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.health import Health
 from podspread.webhook.status.pods import are_dry_runs, check_pods, look_at
+from podspread.webhook.status.taken_names import check_config_map_names, check_lease_name
 
 _LOOKS = 5  # A second apart, which spans two renewals.
 
@@ -16,11 +17,13 @@ def check_leader(api: Api, installation: Installation, health: Health, runtime: 
     if are_dry_runs(check_pods(api, installation, "reconciler", health)):
         health.notes.append("the reconciler runs with --dry-run, so it holds no Lease and moves nothing")
         return False
+    check_config_map_names(api, installation, health)
     with health.checking("whether a reconciler leads", needs=f"get leases in {installation.namespace}"):
         lease = read_lease(api, installation)
         if held := lease if _is_fresh(lease, runtime.now()) else _renewal(api, installation, lease, runtime):
             health.leader = held.holder_identity.rpartition("_")[0] or held.holder_identity
         else:
+            check_lease_name(api, installation, health)
             age = max(runtime.now() - lease.renewed_at, 0) if lease.renewed_at else None
             since = "yet" if age is None else f"for {format_duration(age if age < 120 else age // 60 * 60)}"
             health.problem(f"no reconciler has led {since}", look_at(installation, "reconciler"))

@@ -1,4 +1,4 @@
-"""Whether the API server reaches the webhook, and how long it will trust it. No Secret is read."""
+"""Whether the API server reaches the webhook, and how long it will trust it. No key is read."""
 
 import msgspec
 
@@ -12,6 +12,7 @@ from podspread.webhook.cluster.pods.probe import PROBED_POD, Served, probe
 from podspread.webhook.installation import Installation
 from podspread.webhook.status.health import Health
 from podspread.webhook.status.pods import check_pods
+from podspread.webhook.status.taken_names import check_secret_name
 
 _WEEK = 7 * 24 * 3600
 _REINSTALL = "Run `helm upgrade` with the same values, which makes it again."
@@ -40,7 +41,7 @@ def check_webhook(
     api: Api, installation: Installation, health: Health, *, namespace: str | None, now: float
 ) -> None:
     """The API server may call the webhook for one namespace and not another, so `namespace` is probed."""
-    check_pods(api, installation, "webhook", health)
+    check_secret_name(api, installation, check_pods(api, installation, "webhook", health), health)
     with health.checking("whether the webhook is registered", needs="get mutatingwebhookconfigurations"):
         _check_registration(api, installation, health, now)
     needs = f"create pods/eviction for the name {PROBED_POD} in {installation.namespace} (it is a dry run)"

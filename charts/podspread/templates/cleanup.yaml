@@ -35,10 +35,10 @@ gone, so it brings its own, which Helm deletes in turn.
 
 {{- define "podspread.cleanup.namespaceRules" }}
 {{- $name := include "podspread.fullname" . }}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-state, {{ $name }}-history], verbs: [delete]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [delete]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-state, {{ $name }}-history], verbs: [get, delete]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $name }}], verbs: [get, delete]}
 {{- with include "podspread.cleanup.secrets" . | fromYamlArray }}
-- {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [delete]}
+- {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get, delete]}
 {{- end }}
 {{- end }}
 

@@ -10,6 +10,7 @@ import pytest
 
 from podspread.policies import names
 from podspread.policies.moves.ledger import Ledger
+from podspread.webhook.cluster.ownership import OUR_LABELS
 from tests.e2e.admission.observing import ONLY_ADMISSION, wait_until_known
 from tests.e2e.admission.traffic import bundles, connect_to, is_mutated, no_pod_missed, served
 from tests.sandbox import objects
@@ -114,7 +115,7 @@ def test_a_pod_is_gated_only_while_a_reconciler_holds_the_lease(cluster, release
     assert not is_gated()
     renewed = objects.now().replace("Z", ".000000Z")
     spec = {"holderIdentity": "a reconciler", "leaseDurationSeconds": 600, "renewTime": renewed}
-    metadata = {"name": "podspread", "namespace": release.namespace}
+    metadata = {"name": "podspread", "namespace": release.namespace, "labels": OUR_LABELS}
     cluster.create(
         {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
     )

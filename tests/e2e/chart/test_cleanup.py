@@ -108,18 +108,15 @@ def test_only_our_own_deletion_costs_are_taken_back_and_a_second_run_finds_nothi
 
 
 @pytest.mark.parametrize(("made", "stays"), [(own_object, False), (their_object, True)])
-def test_the_objects_made_at_run_time_go_but_not_a_secret_of_the_users(cluster, made, stays):
-    ours = [
-        cluster.create(webhook_configuration("podspread")),
-        own_object(cluster, CONFIG_MAP, "podspread-state"),
-        own_object(cluster, LEASE, "podspread"),
-    ]
-    secret = made(cluster, SECRET, "podspread-tls")
+def test_the_objects_made_at_run_time_go_but_not_the_users_own_of_the_same_names(cluster, made, stays):
+    entries = cluster.create(webhook_configuration("podspread"))
+    named = [(CONFIG_MAP, "podspread-state"), (LEASE, "podspread"), (SECRET, "podspread-tls")]
+    others = [made(cluster, kind, name) for kind, name in named]
 
     assert cleanup(cluster.kubeconfig).returncode == 0
 
-    assert [cluster.refresh(it) for it in ours] == [None] * 3
-    assert cluster.refresh(secret) == (secret if stays else None)
+    assert cluster.refresh(entries) is None
+    assert [cluster.refresh(it) for it in others] == (others if stays else [None] * 3)
 
 
 def test_a_running_release_is_left_alone_unless_only_pods_are_meant(cluster):

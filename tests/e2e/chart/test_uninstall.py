@@ -4,6 +4,7 @@ from podspread.policies import names
 from tests.e2e.chart.workloads import waiting_for_a_partner
 from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
+from tests.webhook.cli.running import podspread
 
 CLUSTER_KINDS = [
     "ClusterRole",
@@ -61,6 +62,24 @@ def test_an_uninstall_leaves_no_object_gate_or_deletion_cost(cluster):
     assert again["spec"]["affinity"] == waiting["spec"]["template"]["spec"]["affinity"]
     kept = {key for pod in cluster.pods(web) for key in pod["metadata"].get("annotations", {})}
     assert kept == {names.APPLIED}
+    assert denied_to_the_hook(cluster) == []
+
+
+def test_someone_elses_secret_is_named_and_outlives_both_install_and_uninstall(cluster):
+    cluster.add_nodes("a1")
+    metadata = {"name": "podspread-tls", "namespace": cluster.add_namespace("podspread")}
+    theirs = cluster.create(
+        {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"a": "Yg=="}}
+    )
+    said = "Secret podspread/podspread-tls lacks the label"
+
+    values = {"webhook": {"replicas": 1, "drainSeconds": 0}, "reconciler": {"enabled": False}}
+    release = cluster.install(values, wait=False)
+    wait_for(lambda: said in release.logs("webhook"))
+    assert said in podspread("status", "-o", "json", "--kubeconfig", cluster.kubeconfig, exits=1).stdout
+    release.uninstall()
+
+    assert cluster.refresh(theirs) == theirs
     assert denied_to_the_hook(cluster) == []
 
 

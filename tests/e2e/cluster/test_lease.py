@@ -1,6 +1,7 @@
 import pytest
 
 from podspread.webhook.cluster.api import connect
+from podspread.webhook.cluster.ownership import OUR_LABELS
 from podspread.webhook.cluster.release.lease import LeaseHolder, LeaseObserver, Timing
 from podspread.webhook.installation import Installation
 from tests.sandbox.waiting import wait_for
@@ -63,7 +64,7 @@ def test_an_observer_sees_a_leader_come_and_fall_silent(cluster, compete, api, p
 
 def test_a_lease_left_by_a_leader_long_dead_is_not_fresh(cluster, api, request):
     spec = {"holderIdentity": "gone", "leaseDurationSeconds": 600, "renewTime": "2020-01-01T00:00:00.000000Z"}
-    metadata = {"name": HOME.lease, "namespace": cluster.add_namespace(HOME.namespace)}
+    metadata = {"name": HOME.lease, "namespace": cluster.add_namespace(HOME.namespace), "labels": OUR_LABELS}
     cluster.create(
         {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
     )

@@ -4,6 +4,7 @@ import json
 import math
 import time
 
+from podspread.webhook.cluster.ownership import OUR_LABELS
 from tests.e2e.faults.scenes import OUTAGE_HOLD, crash, pause, read_state, write_state
 from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
@@ -60,7 +61,7 @@ def test_a_newer_state_stops_moves_and_is_never_overwritten(cluster, release, sk
             {
                 "apiVersion": "v1",
                 "kind": "ConfigMap",
-                "metadata": {"name": name, "namespace": release.namespace},
+                "metadata": {"name": name, "namespace": release.namespace, "labels": OUR_LABELS},
             }
         )
     write_state(cluster, release, text)

@@ -1,10 +1,12 @@
 """What stops every move: a zone's outage, the emergency stop, and a state that cannot be read."""
 
+import copy
 import json
 from itertools import product
 
 import pytest
 
+from podspread.webhook.cluster.ownership import OUR_LABELS
 from tests.policies.scenes import TIGHT, Scene, ago, config
 from tests.sandbox import objects
 from tests.webhook.reconciler.fake_cluster import HOME
@@ -141,10 +143,22 @@ def test_the_emergency_stop_lets_the_open_move_end_and_no_other_start():
     world.check_repaired(evictions=3)
 
 
+@pytest.mark.parametrize(("name", "evictions"), [("podspread-state", 0), ("podspread-history", 1)])
+def test_someone_elses_config_map_of_the_same_name_is_never_written(name, evictions, capsys):
+    world = World(stacked())
+    theirs = {"kind": "ConfigMap", "metadata": {"name": name, "namespace": HOME}, "data": {"a": "b"}}
+    stored = copy.deepcopy(world.cluster.create(theirs))
+
+    world.run(30 * MINUTE)
+
+    assert (world.evictions(), world.cluster.get("ConfigMap", name, HOME)) == (evictions, stored)
+    assert f"{name} lacks the label" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("text", ['{"version": 1, "moves": ', json.dumps({"version": 99, "moves": []})])
 def test_an_unreadable_or_newer_state_stops_moves_and_is_never_overwritten(text, capsys):
     world = World(stacked())
-    metadata = {"name": "podspread-state", "namespace": HOME}
+    metadata = {"name": "podspread-state", "namespace": HOME, "labels": OUR_LABELS}
     state = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"state.json": text}}
     stored = world.cluster.create(state)
 

@@ -11,6 +11,7 @@ from podspread.certs.key_pair import to_pem
 from podspread.policies import names
 from podspread.webhook.cli import main
 from podspread.webhook.cluster.api import Api
+from podspread.webhook.cluster.ownership import OUR_LABELS
 from podspread.webhook.cluster.pods.probe import PROBED_POD, Served
 from tests.sandbox import objects
 from tests.webhook.reconciler.fake_api import status
@@ -47,7 +48,7 @@ class Installed:
         return str(Served(host, until - int(lifetime * DAY) - HOUR, until))
 
     def store(self, name, key, text, *, namespace=HOME, labels=None):
-        metadata = {"name": name, "namespace": namespace, "labels": labels or {}}
+        metadata = {"name": name, "namespace": namespace, "labels": OUR_LABELS if labels is None else labels}
         self.cluster.create({"kind": "ConfigMap", "metadata": metadata, "data": {key: text}})
 
     def configure(self, text, namespace=HOME):
@@ -64,12 +65,11 @@ class Installed:
             {"kind": "MutatingWebhookConfiguration", "metadata": metadata, "webhooks": [entry]}
         )
 
-    def renew(self, *, ago=1, holder="reconciler_0a1b2c3d"):
+    def renew(self, *, ago=1, holder="reconciler_0a1b2c3d", labels=OUR_LABELS):
         renewed = datetime.fromtimestamp(self.cluster.now - ago, UTC).isoformat()
         spec = {"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": renewed}
-        self.cluster.create(
-            {"kind": "Lease", "metadata": {"name": "podspread", "namespace": HOME}, "spec": spec}
-        )
+        metadata = {"name": "podspread", "namespace": HOME, "labels": labels}
+        self.cluster.create({"kind": "Lease", "metadata": metadata, "spec": spec})
 
     def remove(self, kind, name="podspread", namespace=HOME):
         self.cluster.remove(self.cluster.get(kind, name, namespace))

@@ -63,8 +63,19 @@ BROKEN = {
     "a later state": (state('{"version": 9}'), "podspread-state: the state has format version 9"),
     "a later history": (history('{"version": 2}'), "podspread-history: the history has format version 2"),
     "a broken history": (history("["), "the history is unreadable"),
+    "another's state": (lambda it: it.store("podspread-state", "a", "b", labels={}), "state lacks the label"),
+    "another's history": (lambda it: it.store("podspread-history", "a", "b", labels={}), "someone else's"),
     "a later configuration": (lambda it: it.configure("version: 2"), "configuration is unreadable"),
 }
+
+
+def test_someone_elses_lease_is_named_and_its_holder_is_no_leader(installed):
+    installed.renew(labels={})
+
+    found = installed.unhealthy()
+
+    assert "Lease podspread/podspread lacks the label" in found["problems"][0]["message"]
+    assert found["leader"] is None
 
 
 @pytest.mark.parametrize("case", BROKEN)
@@ -158,7 +169,7 @@ def test_a_check_that_cannot_be_made_is_a_problem(installed, effect):
                 assert "could not be listed" in installed.healthy()["notes"][0]
             else:
                 assert installed.problem().startswith("cannot tell wh")
-    assert len(checks) == 10
+    assert len(checks) == 12
 
 
 def test_the_namespace_that_is_asked_for_is_probed_and_its_paused_workloads_are_named(installed):

@@ -15,6 +15,7 @@ from podspread.webhook.admission.certificates.ca_bundle import CaBundle, Publish
 from podspread.webhook.admission.server.tls import server_context
 from podspread.webhook.cluster.api import Api, read_as
 from podspread.webhook.cluster.kinds import SECRET
+from podspread.webhook.cluster.ownership import NotOurs, is_ours
 from podspread.webhook.cluster.watch import watch_one
 from podspread.webhook.logs import log
 
@@ -62,14 +63,18 @@ class SharedSecret:
         return not published.differing_from(self._keyring.bundle)
 
     def _settle(self, published: Published, now: datetime) -> Keyring:
-        secret = read_as(_Secret, self._api.ensure(SECRET, self._name, namespace=self._namespace))
+        """A Secret is ours if it has our label, or holds a keyring that we wrote."""
+        stored = self._api.ensure(SECRET, self._name, namespace=self._namespace)
+        secret = read_as(_Secret, stored)
         try:
             found = keyring.loads(secret.data)
-        except NewerFormatError as error:
-            raise CertificateError(
-                f"a later podspread wrote the Secret {self._name}: {error}. After a rollback, delete it."
-            ) from error
-        except CertificateError as error:
+        except (NewerFormatError, CertificateError) as error:
+            if not is_ours(stored):
+                raise NotOurs(SECRET, stored) from None
+            if isinstance(error, NewerFormatError):
+                raise CertificateError(
+                    f"a later podspread wrote the Secret {self._name}: {error}. After a rollback, delete it."
+                ) from error
             trusted = (*(self._keyring.bundle if self._keyring else ()), *published.authorities)
             return self._write(
                 secret, keyring.new_keyring(self._profile, trusted=trusted, now=now), str(error)

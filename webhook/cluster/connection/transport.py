@@ -30,6 +30,7 @@ class Request(msgspec.Struct, frozen=True):
     query: Mapping[str, str | int] = {}  # Empty values are left out.
     body: bytes | None = None
     content_type: str = JSON
+    accept: str = JSON
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
@@ -125,7 +126,9 @@ class Transport:
         credentials = self._credentials
         query = urlencode({key: value for key, value in request.query.items() if value})
         headers = urllib3.HTTPHeaderDict(credentials.headers())
-        headers.update({"Accept": JSON, "Content-Type": request.content_type, "User-Agent": "podspread"})
+        headers.update(
+            {"Accept": request.accept, "Content-Type": request.content_type, "User-Agent": "podspread"}
+        )
         if "limit" in request.query:  # A page of a list costs less to inflate than to receive whole.
             headers["Accept-Encoding"] = "gzip"
         with _reaching(credentials.route):

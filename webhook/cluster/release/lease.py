@@ -18,6 +18,7 @@ import msgspec
 
 from podspread.webhook.cluster.api import Api, ClusterError, Json, read_as
 from podspread.webhook.cluster.kinds import LEASE
+from podspread.webhook.cluster.ownership import is_ours, ours
 from podspread.webhook.cluster.watch import watch_one
 from podspread.webhook.installation import Installation
 from podspread.webhook.logs import log
@@ -98,7 +99,7 @@ class LeaseHolder:
     def _acquire_or_renew(self) -> None:
         started = time.monotonic()
         found = self._api.ensure(LEASE, self._installation.lease, namespace=self._installation.namespace)
-        lease = read_as(_Lease, found)
+        lease = read_as(_Lease, ours(LEASE, found))
         if lease.spec.holder_identity not in ("", self.identity):
             self._held_until = -math.inf
         if not self._taken(lease.spec):
@@ -167,4 +168,5 @@ def read_lease(api: Api, installation: Installation) -> LeaseSpec:
 
 
 def _spec_of(lease: Json) -> LeaseSpec:
-    return read_as(_Lease, lease).spec
+    """Whoever holds someone else's Lease is no reconciler."""
+    return read_as(_Lease, lease).spec if is_ours(lease) else LeaseSpec()

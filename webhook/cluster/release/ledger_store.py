@@ -12,6 +12,7 @@ from podspread.webhook.cluster.api import Api, Json, read_as
 from podspread.webhook.cluster.errors import ClusterError, suppress_status
 from podspread.webhook.cluster.kinds import CONFIG_MAP
 from podspread.webhook.cluster.objects import ConfigMap, Metadata
+from podspread.webhook.cluster.ownership import NotOurs, is_ours
 from podspread.webhook.cluster.watch import Watch, watch_one
 from podspread.webhook.installation import STATE_KEY, Installation
 
@@ -19,7 +20,7 @@ _ATTEMPTS = 5
 
 
 class LedgerStore:
-    """Safe to share between threads. A state that we cannot read is never written over."""
+    """Safe to share between threads. A state that we cannot read, or did not make, is never written over."""
 
     def __init__(self, api: Api, installation: Installation) -> None:
         self._api, self._namespace, self._name = api, installation.namespace, installation.state
@@ -95,4 +96,6 @@ class LedgerStore:
         except InputError as error:
             where = f"{self._namespace}/{self._name}"
             self.ledger, self.problem = Ledger(), f"ConfigMap {where}: {error}. Delete it to start afresh"
+        if stored and not is_ours(stored):
+            self.ledger, self.problem = Ledger(), str(NotOurs(CONFIG_MAP, stored)).removesuffix(".")
         self.outdated = False

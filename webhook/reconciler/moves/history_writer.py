@@ -14,6 +14,7 @@ from podspread.policies.moves.history import FinishedMove
 from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.cluster.kinds import CONFIG_MAP
 from podspread.webhook.cluster.objects import ConfigMap, read_as
+from podspread.webhook.cluster.ownership import ours
 from podspread.webhook.installation import HISTORY_KEY
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.environment import Environment
@@ -64,7 +65,7 @@ class HistoryWriter:
     def _add(self, moves: tuple[FinishedMove, ...]) -> None:
         """Safe to repeat. InputError if the history is unreadable; ApiError 409 if someone else wrote."""
         api, name, namespace = self._env.api, self._env.installation.history, self._env.installation.namespace
-        found = read_as(ConfigMap, api.ensure(CONFIG_MAP, name, namespace=namespace))
+        found = read_as(ConfigMap, ours(CONFIG_MAP, api.ensure(CONFIG_MAP, name, namespace=namespace)))
         stored = history.loads(found.data.get(HISTORY_KEY, ""))
         if (merged := history.merged(stored, moves)) != stored:
             unchanged = {"resourceVersion": found.metadata.resource_version}

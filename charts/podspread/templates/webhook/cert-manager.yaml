@@ -11,6 +11,8 @@ metadata:
     {{- $labels | nindent 4 }}
 spec:
   secretName: {{ include "podspread.secretName" . | quote }}
+  # An uninstall deletes only the Secrets that have this label.
+  secretTemplate: {labels: {app.kubernetes.io/managed-by: podspread}}
   dnsNames: [{{ $name }}.{{ .Release.Namespace }}.svc]
   duration: {{ $certs.lifetime }}
   usages: [digital signature, server auth]
@@ -38,6 +40,7 @@ metadata:
     {{- $labels | nindent 4 }}
 spec:
   secretName: {{ $name }}-ca
+  secretTemplate: {labels: {app.kubernetes.io/managed-by: podspread}}
   isCA: true
   commonName: {{ $name }}-ca
   duration: {{ $certs.caLifetime }}
