@@ -62,6 +62,21 @@ NETWORK_POLICY = Kind(
         spec.egress.to.podSelector spec.egress.to.namespaceSelector
     """,
 )
+JOB = Kind("batch/v1", "Job", "jobs", fields="spec.podReplacementPolicy spec.podFailurePolicy.rules.action")
+WEBHOOK_CONFIGURATIONS = tuple(
+    Kind(
+        "admissionregistration.k8s.io/v1",
+        name,
+        f"{name.lower()}s",
+        namespaced=False,
+        fields="""
+            webhooks.name webhooks.failurePolicy webhooks.rules webhooks.namespaceSelector
+            webhooks.objectSelector webhooks.matchConditions webhooks.clientConfig.service.namespace
+            webhooks.clientConfig.service.name webhooks.clientConfig.service.port
+        """,
+    )
+    for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+)
 
 OWNERS = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER)
 CORE = (NODE, NAMESPACE, *OWNERS, DISRUPTION_BUDGET, POD)
@@ -70,7 +85,11 @@ CORE = (NODE, NAMESPACE, *OWNERS, DISRUPTION_BUDGET, POD)
 # The chart must let the reconciler list and watch those that it reads.
 FOR_MOVES: tuple[Kind, ...] = ()  # By `plan` and the reconciler.
 FOR_SURGE: tuple[Kind, ...] = (SERVICE, NETWORK_POLICY)  # By those two, if a policy may surge.
-FOR_DRILL: tuple[Kind, ...] = (SERVICE,)  # By `drill`.
+FOR_DRILL: tuple[Kind, ...] = (
+    SERVICE,
+    JOB,
+    *WEBHOOK_CONFIGURATIONS,
+)  # By `drill`.
 FOR_DUMP = tuple(dict.fromkeys((*FOR_MOVES, *FOR_SURGE, *FOR_DRILL)))
 
 

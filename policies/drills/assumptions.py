@@ -19,3 +19,11 @@ def assumptions(workloads: list[Workload], simulation: Simulation) -> Iterator[s
         yield "some pods are on nodes that do not exist, and count as lost already: " + listed(
             deleted, most=3
         )
+    backends = simulation.backends
+    if unjudged := {each.name for each in backends.webhooks.unjudged}:
+        yield (
+            "these webhooks fail closed, but no Service's selector shows their pods, as with a url, so they "
+            f"are taken to keep working: {listed(unjudged, most=3)}"
+        )
+    if down := {webhook.name for each in backends.down_already for webhook in each.webhooks}:
+        yield f"these webhooks fail closed, and have no Ready pod even now: {listed(down, most=3)}"

@@ -1,12 +1,13 @@
 """A drill's result: for each loss, what it does to each workload that it touches."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import msgspec
 
+from podspread.policies.drills.cluster import ClusterFinding
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.quantity import format_units
 from podspread.policies.simulation.stuck import Stuck
@@ -94,6 +95,7 @@ class Failure(NamedTuple):
     lacking: Mapping[str, int]  # The requests of the pods that are stuck for room.
     preemption: Preemption | None
     warnings: list[str]
+    cluster: Sequence[ClusterFinding] = ()  # Worst first.
 
     def lacking_quantities(self) -> dict[str, str]:
         return {name: format_units(name, amount) for name, amount in sorted(self.lacking.items())}
@@ -103,6 +105,7 @@ class Failure(NamedTuple):
             "topologyKey": self.key,
             "domain": self.domain,
             "nodes": self.nodes,
+            "cluster": [each.to_dict() for each in self.cluster],
             "lacking": self.lacking_quantities(),
             "preemption": self.preemption.to_dict() if self.preemption else None,
             "warnings": self.warnings,

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 from podspread.policies import names
+from podspread.policies.drills.cluster import ClusterReason
 from podspread.policies.drills.report import Drill, Effect, Failure, Impact
 from podspread.policies.model import OwnerRef
 from podspread.policies.simulation.stuck import StuckReason
@@ -108,21 +109,31 @@ def exposures(failures: Iterable[Failure]) -> list[Exposure]:
 
 
 def worst_by_key(drill: Drill) -> dict[str, list[tuple[Failure, Tally]]]:
-    """The losses of each topology key, worst first. One that takes cluster DNS down is the worst."""
+    """The losses of each topology key, worst first. What the whole cluster loses counts most."""
     grouped = defaultdict(list)
     for failure in drill.failures:
         grouped[failure.key].append((failure, Tally.of(failure.effects)))
     for losses in grouped.values():
-        losses.sort(key=lambda it: (not takes_dns(it[0]), it[1].severity()))
+        losses.sort(key=lambda it: (_cluster_severity(it[0]), it[1].severity()))
     return grouped
 
 
 def takes_dns(failure: Failure) -> bool:
-    return any(each.workload.is_dns and each.is_down for each in failure.effects)
+    return any(each.reason is ClusterReason.DNS_DOWN for each in failure.cluster)
+
+
+def _cluster_severity(failure: Failure) -> list[bool]:
+    lasting = {each.reason for each in failure.cluster if not each.passing}
+    return [reason not in lasting for reason in ClusterReason]
 
 
 def all_find_room(drill: Drill, found: list[Exposure]) -> bool:
-    doubts = (StuckReason.NO_ROOM, StuckReason.CANNOT_PREDICT)
+    doubts = (
+        StuckReason.NO_ROOM,
+        StuckReason.CANNOT_PREDICT,
+        StuckReason.WEBHOOK_DOWN,
+        StuckReason.CONTROL_PLANE_DOWN,
+    )
     reasons = (why.reason for each in found if each.stuck for it in each.cases for why in it.effect.stuck)
     return not (
         any(it.lacking or it.preemption for it in drill.failures) or set(reasons).intersection(doubts)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from podspread.policies.drills.after_plan import after_moves
 from podspread.policies.drills.assumptions import assumptions
+from podspread.policies.drills.cluster import ClusterJudge
 from podspread.policies.drills.losses import Loss, losses_for
 from podspread.policies.drills.report import Drill, Effect, Failure, Preemption
 from podspread.policies.model import Budget, OwnerRef
@@ -40,6 +41,7 @@ def run_drill(
         workloads = [each for each in simulation.replicas.workloads.values() if shown(each.owner)]
         warnings += assumptions(workloads, simulation)
         judge = _Judge(simulation, set(workloads), scope)
+        cluster = ClusterJudge(snapshot)
         failures, done, total = [], 0, sum(len(each.nodes) for each in losses)
 
         def report(share: float) -> None:
@@ -47,7 +49,9 @@ def run_drill(
 
         for loss in losses:
             report(0)
-            failures.append(judge.failure(loss, simulation.lose(loss.nodes, report)))
+            aftermath = simulation.lose(loss.nodes, report)
+            findings = cluster.findings(loss.nodes, aftermath)
+            failures.append(judge.failure(loss, aftermath.settled)._replace(cluster=findings))
             done += len(loss.nodes)
         zones = {node.name: zone for node in snapshot.nodes if (zone := zone_of(node))}
     return Drill(failures, workloads, [*assumed, *warnings], zones, nodes_removed)

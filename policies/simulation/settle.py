@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from podspread.policies.model import NodeSet
 from podspread.policies.simulation import stuck
+from podspread.policies.simulation.control_plane import ControlPlane, Part
 from podspread.policies.simulation.controllers.deleted_nodes import replace_pods_of_deleted_nodes
 from podspread.policies.simulation.controllers.owners import Owners
 from podspread.policies.simulation.controllers.stateful_sets import StatefulSetOrder
@@ -17,9 +19,19 @@ from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, Q
 from podspread.policies.simulation.scheduling.playing import Progress
 from podspread.policies.simulation.scheduling.rescheduling import Scheduler
 from podspread.policies.simulation.settled import Recovery, Settled
+from podspread.policies.simulation.stuck import Stuck
+from podspread.policies.simulation.webhooks.outage import Backends, Outage
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.surges import open_surges
 from podspread.policies.workloads.workload import Workload, owner_of
+
+
+class Aftermath(NamedTuple):
+    """What a loss comes to, for the workloads and for the cluster as a whole."""
+
+    settled: Settled
+    control_plane: list[Part]  # The parts of it that fail.
+    webhooks: Outage
 
 
 class Simulation:
@@ -37,12 +49,34 @@ class Simulation:
         self._queued = QueuedPods(self.replicas, scope)
         self._order = StatefulSetOrder(snapshot, self.replicas, self._queued)
         self._scheduler = Scheduler(snapshot)
+        self._control_plane = ControlPlane(snapshot)
+        self.backends = Backends(snapshot, self.replicas, nodes_removed=nodes_removed)
 
-    def lose(self, lost: NodeSet, progress: Progress = lambda share: None) -> Settled:
-        """What is left once nothing more changes. Costs about as much as the lost nodes have pods."""
+    def lose(self, lost: NodeSet, progress: Progress = lambda share: None) -> Aftermath:
+        """What is left once nothing more changes. Costs about as much as the lost nodes have pods.
+
+        Each time that a webhook comes back for which pods were waiting, the loss is settled again.
+        """
+        displaced = [each for node in lost for each in self.replicas.on(node.name)]
+        outage = Outage(self.backends, lost)
+        if failing := self._control_plane.failing(lost):
+            return Aftermath(self._without_control_plane(displaced), failing, outage)
+        settled = self._settle(displaced, lost, outage, progress)
+        while outage.follow(settled.recoveries):
+            settled = self._settle(displaced, lost, outage, progress)
+        return Aftermath(settled, [], outage)
+
+    def _without_control_plane(self, displaced: list[Replica]) -> Settled:
+        settled = Settled(displaced)
+        pending = (each for workload in settled.recoveries for each in self._pending.get(workload, ()))
+        for each in (*displaced, *pending):
+            settled.recoveries[each.variant.workload].stuck += (stuck.NO_CONTROL_PLANE,)
+        return settled
+
+    def _settle(self, displaced: list[Replica], lost: NodeSet, outage: Outage, progress: Progress) -> Settled:
         halted = self._controller.halted(lost) if self._controller else lost.none()
-        settled = Settled([each for node in lost for each in self.replicas.on(node.name)])
-        queue = self._queue(settled, lost, halted)
+        settled = Settled(displaced)
+        queue = self._queue(settled, lost, halted, outage)
         if doubtful := self._scheduler.in_doubt(queue, lost):
             with self._losing(lost):
                 for batch in doubtful:
@@ -74,7 +108,7 @@ class Simulation:
                     each.starting_on = placed.node
                     self._starting.setdefault(placed.node, []).append(each)
 
-    def _queue(self, settled: Settled, lost: NodeSet, halted: NodeSet) -> list[Batch]:
+    def _queue(self, settled: Settled, lost: NodeSet, halted: NodeSet, outage: Outage) -> list[Batch]:
         """The pods that reach the scheduler. What becomes of the others is written to the recoveries."""
         left, replaced, unable_to_start = self._snapshot.nodes - lost, [], []
         recoveries = settled.recoveries
@@ -83,6 +117,8 @@ class Simulation:
                 recoveries[each.variant.workload].placed += 1
             elif not (obstacle := self._owners.obstacle(each, left, halted)):
                 replaced.append(each)
+                if each.variant in self._owners.unsure:
+                    recoveries[each.variant.workload].contended = True
             elif obstacle is stuck.VOLUME_ATTACHED:
                 unable_to_start.append(each)
             else:
@@ -92,7 +128,8 @@ class Simulation:
             for each, why in waiting.items():
                 recoveries[each.variant.workload].stuck += (why,)
         replaced += self._still_pending(recoveries, lost)
-        return self._batches(replaced, can_start=True) + self._batches(unable_to_start, can_start=False)
+        queue = self._batches(replaced) + self._batches(unable_to_start, held_by=stuck.VOLUME_ATTACHED)
+        return list(_admitted(queue, outage, recoveries)) if outage.down or outage.lost else queue
 
     def _still_pending(self, recoveries: dict[Workload, Recovery], lost: NodeSet) -> Iterator[Replica]:
         """A Pending pod that fitted nowhere before the loss matters only to its own workload."""
@@ -107,11 +144,11 @@ class Simulation:
     def _starting_on(self, nodes: NodeSet) -> Iterator[Replica]:
         return (each for node in nodes for each in self._starting.get(node.name, ()))
 
-    def _batches(self, replicas: list[Replica], *, can_start: bool) -> list[Batch]:
+    def _batches(self, replicas: list[Replica], *, held_by: Stuck | None = None) -> list[Batch]:
         grouped: dict[QueuedPod, list[Replica]] = {}
         for each in replicas:
             grouped.setdefault(self._queued.of(each.variant), []).append(each)
-        return [Batch(queued, members, can_start=can_start) for queued, members in grouped.items()]
+        return [Batch(queued, members, held_by=held_by) for queued, members in grouped.items()]
 
     @contextmanager
     def _losing(self, lost: NodeSet) -> Iterator[None]:
@@ -134,6 +171,20 @@ class Simulation:
             pod, matters = each.pod, each.variant.workload in selected or self._snapshot.has_plugins
             if matters and pod.node not in halted and not self._controller.never_evicts(pod.spec):
                 self._snapshot.place(replace(pod, terminating=True))
+
+
+def _admitted(queue: list[Batch], outage: Outage, recoveries: dict[Workload, Recovery]) -> Iterator[Batch]:
+    """The batches that no webhook surely blocks. One that may be blocked takes room, but does not count."""
+    returned = outage.returned()
+    for batch in queue:
+        batch.goes_first = batch.queued.workload in returned
+        if refusal := outage.refusal(batch.replicas[0].variant):
+            recovery = recoveries.get(batch.queued.workload, Recovery())  # A Pending pod's may be untouched.
+            if refusal.sure:
+                recovery.stuck += (refusal.stuck(),) * len(batch.replicas)
+                continue
+            recovery.contended, batch.held_by = True, batch.held_by or refusal.stuck()
+        yield batch
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import msgspec
 from podspread.policies.model import NodeSet
 from podspread.policies.simulation.replicas import Replica, ReplicaIndex
 from podspread.policies.simulation.scheduling.batches import Batch
-from podspread.policies.simulation.stuck import VOLUME_ATTACHED, Stuck, StuckReason
+from podspread.policies.simulation.stuck import Stuck, StuckReason
 from podspread.policies.workloads.workload import Workload
 
 
@@ -46,12 +46,12 @@ class Settled:
 
     def _count(self, batch: Batch, recovery: Recovery) -> None:
         why = batch.stuck
-        if batch.can_start:
+        if not batch.held_by:
             recovery.placed += batch.placed
             recovery.contended |= batch.contended
         else:
-            recovery.stuck += (VOLUME_ATTACHED,) * batch.placed
-            why = VOLUME_ATTACHED if batch.is_unpredictable else why
+            recovery.stuck += (batch.held_by,) * batch.placed
+            why = batch.held_by if batch.is_unpredictable else why
         if why:
             recovery.stuck += (why,) * batch.left_over
             if why.reason is StuckReason.NO_ROOM:

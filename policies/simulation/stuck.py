@@ -25,6 +25,8 @@ class StuckReason(StrEnum):
     WAITS_FOR_POD = "WaitsForPod"
     NOT_EVICTED = "NotEvicted"
     NO_OWNER = "NoOwner"
+    WEBHOOK_DOWN = "WebhookDown"
+    CONTROL_PLANE_DOWN = "ControlPlaneDown"
     CANNOT_PREDICT = "CannotPredict"
 
 
@@ -62,10 +64,20 @@ EVICTIONS_HALTED = Stuck(
     "Kubernetes evicts no pod in a zone of up to 50 nodes while most of them are down, but not all",
     _RELEASE_NODE,
 )
-KEEPS_ITS_NAME = Stuck(
+JOB_WAITS = Stuck(
     StuckReason.WAITS_FOR_NODE,
-    "a StatefulSet does not replace a pod while its unreachable Node exists",
+    "with podReplacementPolicy: Failed, a Job does not replace a pod while its unreachable Node exists",
+    f"{_RELEASE_NODE} Or use podReplacementPolicy: TerminatingOrFailed.",
+)
+JOB_HAS_FAILURE_POLICY = Stuck(
+    StuckReason.WAITS_FOR_NODE,
+    "with a podFailurePolicy, a Job does not replace a pod while its unreachable Node exists",
     _RELEASE_NODE,
+)
+NO_CONTROL_PLANE = Stuck(
+    StuckReason.CONTROL_PLANE_DOWN,
+    "the control plane is down, so nothing replaces a pod",
+    "Spread the control plane's nodes, so that it outlasts this loss.",
 )
 VOLUME_ATTACHED = Stuck(
     StuckReason.WAITS_FOR_NODE,
@@ -94,6 +106,11 @@ _BY_CAUSE = {
     ),
 }
 _OTHER_CAUSE = (StuckReason.NO_MATCHING_NODE, "Add a node elsewhere that can take the pod.")
+
+
+def keeps_its_name(kind: str) -> Stuck:
+    message = f"a {kind} does not replace a pod while its unreachable Node exists"
+    return Stuck(StuckReason.WAITS_FOR_NODE, message, _RELEASE_NODE)
 
 
 def waits_for(predecessor: str) -> Stuck:

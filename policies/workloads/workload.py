@@ -11,12 +11,11 @@ from podspread.policies.model import JOB, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import is_daemon
+from podspread.policies.workloads.dns import serves_dns
 from podspread.policies.workloads.owners import top_owner
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.services import Service, services_of
 from podspread.policies.workloads.surges import pods_under
-
-_DNS_NAMESPACE, _DNS_LABEL, _DNS_APPS = "kube-system", "k8s-app", ("kube-dns", "coredns")
 
 
 class Workload(msgspec.Struct, eq=False):
@@ -36,7 +35,7 @@ class Workload(msgspec.Struct, eq=False):
     @classmethod
     def of(cls, owner: OwnerRef, pods: Iterable[Pod], scope: Scope) -> Self:
         replicas = list(_replicas_among(pods, scope))
-        is_dns = owner.namespace == _DNS_NAMESPACE and any(map(_is_dns, replicas))
+        is_dns = any(map(serves_dns, replicas[:1]))
         return cls(owner, replicas, _ready(replicas), is_dns)
 
     @classmethod
@@ -48,9 +47,9 @@ class Workload(msgspec.Struct, eq=False):
             if snapshot.node(pod.node) and not pod.terminating and names.MIRROR not in pod.annotations
         )
         first = next(running, None)
-        if first and (_is_dns(first) or any(map(_stands_for_all, services_of(first, snapshot)))):
+        if first and (serves_dns(first) or any(map(_stands_for_all, services_of(first, snapshot)))):
             replicas = [first, *running]
-            return cls(owner, replicas, _ready(replicas), _is_dns(first), is_daemon=True)
+            return cls(owner, replicas, _ready(replicas), serves_dns(first), is_daemon=True)
         return cls(owner, [], 0, is_dns=False)
 
     @property
@@ -101,10 +100,6 @@ def all_workloads(scope: Scope) -> dict[OwnerRef, Workload]:
 
 def _ready(replicas: list[Pod]) -> int:
     return sum(pod.ready_since is not None for pod in replicas)
-
-
-def _is_dns(pod: Pod) -> bool:
-    return pod.namespace == _DNS_NAMESPACE and pod.labels.get(_DNS_LABEL) in _DNS_APPS
 
 
 def _stands_for_all(service: Service) -> bool:

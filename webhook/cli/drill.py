@@ -54,7 +54,8 @@ _FAILS: dict[str, Callable[[Effect], object]] = {
     "--fail-on",
     type=click.Choice(list(_FAILS)),
     multiple=True,
-    help="Exit 1 if a workload of several replicas goes down, falls below its budget, or has replicas stuck.",
+    help="Exit 1 if a workload of several replicas goes down, falls below its budget, or has replicas stuck. "
+    "`down` also covers cluster DNS, the control plane, and a webhook that does not come back.",
 )
 @output_option("table", "json", "html")
 @click.option("--all", "everything", is_flag=True, help="Draw every loss of every workload in the table.")
@@ -114,7 +115,10 @@ def drill(
 
         draw(drill_table(result, warnings, after_plan=after_plan, detailed=everything or bool(workload)))
     effects = (each for failure in result.failures for each in failure.effects if each.replicas > 1)
-    if fail_on and any(_FAILS[name](each) for each in effects for name in fail_on):
+    lasting = (each for failure in result.failures for each in failure.cluster if not each.passing)
+    if ("down" in fail_on and any(lasting)) or any(
+        _FAILS[name](each) for each in effects for name in fail_on
+    ):
         sys.exit(1)
 
 

@@ -10,8 +10,8 @@ from podspread.policies.scheduler.filters.volumes import VolumeTopology
 from podspread.policies.scheduler.filters.volumes.storage import Storage
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import stuck
+from podspread.policies.simulation.controllers.waiting_owners import may_wait, waits
 from podspread.policies.simulation.node_controller import NodeController
-from podspread.policies.simulation.replacement import keeps_name
 from podspread.policies.simulation.replicas import Replica, Variant
 from podspread.policies.simulation.stuck import Stuck
 
@@ -34,6 +34,7 @@ class Owners:
         self._snapshot, self._controller = snapshot, controller
         self._storage = Storage(snapshot)
         self._lasting: dict[Variant, Stuck | None] = {}
+        self.unsure: set[Variant] = set()  # Those that `obstacle` has passed, although their owner may wait.
 
     def obstacle(self, replica: Replica, left: NodeSet, halted: NodeSet) -> Stuck | None:
         """Of several obstacles, the one that would remain once the Node is deleted."""
@@ -44,6 +45,8 @@ class Owners:
             return stuck.VOLUME_LOST
         if variant not in self._lasting:
             self._lasting[variant] = self._in_any_loss(pod)
+            if self._controller and pod.controller and may_wait(pod.controller, self._snapshot):
+                self.unsure.add(variant)
         return self._lasting[variant] or (stuck.EVICTIONS_HALTED if halted and pod.node in halted else None)
 
     def _in_any_loss(self, pod: Pod) -> Stuck | None:
@@ -51,8 +54,8 @@ class Owners:
             return obstacle
         if self._controller.never_evicts(pod.spec):
             return stuck.TOLERATES_LOSS
-        if keeps_name(pod):
-            return stuck.KEEPS_ITS_NAME
+        if pod.controller and (waiting := waits(pod.controller, self._snapshot)):
+            return waiting
         return stuck.VOLUME_ATTACHED if any(self._exclusive_disks(pod)) else None
 
     def _loses_volume(self, pod: Pod, left: NodeSet) -> bool:

@@ -71,7 +71,8 @@ class Batch:
     contended: bool = False
     competes: bool = False  # Other batches may change its count, so the queue is placed together.
     preempts_on: NodeSet | None = None  # The nodes on which it may preempt other pods.
-    can_start: bool = True  # False if the pods take room, but their disk stays with a lost node.
+    held_by: Stuck | None = None  # Why the pods do not count as recovered, even if they take room.
+    goes_first: bool = False  # They serve a webhook, for which others had to wait.
 
     @property
     def left_over(self) -> int:
@@ -96,7 +97,7 @@ class Batch:
     def pods(self) -> Iterator[Pod]:
         for each in self.replicas:
             name = name_after(each.pod) if each.pod.node else each.pod.name
-            yield replace(self.queued.pod, name=name, created=each.pod.created)
+            yield replace(self.queued.pod, name=name, created=-1 if self.goes_first else each.pod.created)
 
 
 class QueuedPods:

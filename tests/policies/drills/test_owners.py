@@ -36,7 +36,7 @@ def test_an_operator_is_taken_to_create_the_same_pod_again():
     cluster = make.named("db.example.com/v1", "Cluster", "web")
     for name, node in (("web-1", "a1"), ("web-2", "c1")):
         scene.pod(name, node)["metadata"]["ownerReferences"] = reference(cluster)
-    assert in_both_models(scene) == ["2 1 2"] * 2
+    assert in_both_models(scene) == ["2 1 ~2", "2 1 2"]
 
 
 def test_a_template_that_names_its_node_is_stuck_with_it():

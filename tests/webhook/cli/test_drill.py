@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from tests.policies.drills.drilling import three_zones
+from tests.policies.drills.gates import add_webhook, exempting
 from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, ZONE
 from tests.webhook.cli.running import EXAMPLE, podspread, refusal
@@ -34,7 +35,7 @@ def test_the_json_has_the_documented_fields():
     web = {"namespace": "shop", "kind": "Deployment", "name": "web", "replicas": 5, "surviving": 3}
     web |= {"impact": "BelowBudget", "budget": "guard", "recovered": 4, "contended": False, "stuck": [stuck]}
     failure = {"topologyKey": ZONE, "domain": "c", "nodes": 2, "lacking": {"cpu": "500m"}, "preemption": None}
-    failure |= {"warnings": [], "workloads": [web]}
+    failure |= {"cluster": [], "warnings": [], "workloads": [web]}
     assert drill(scene, "--lose", "zone=c") == {"failures": [failure], "warnings": []}
 
 
@@ -96,3 +97,12 @@ def test_with_a_policy_to_try_after_plan_shows_what_installing_would_buy():
     scene.deployment("web", {"a1": 3})
     drill(scene, "--after-plan", "--fail-on", "down", exits=1)
     drill(scene, "--after-plan", "--policy", "default", "--fail-on", "down", exits=0)
+
+
+@pytest.mark.parametrize(("exempt", "exits"), [("kube-system", 1), ("gate", 0)])
+def test_fail_on_down_takes_a_webhook_of_any_namespace_unless_it_comes_back(exempt, exits):
+    scene = three_zones()
+    scene.deployment("web", {"a1": 1, "c1": 1})
+    add_webhook(scene, "gate", {"c1": 1}, namespaceSelector=exempting(exempt))
+    [failure] = drill(scene, "--lose", "zone=c", "-n", "shop", "--fail-on", "down", exits=exits)["failures"]
+    assert [each["name"] for each in failure["cluster"]] == ["gate.example.com"]

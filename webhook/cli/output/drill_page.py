@@ -36,7 +36,7 @@ class _Side:
         self.title, self.drill = title, drill
         self.found = exposures(drill.failures)
         self.tally = Tally.at_worst(self.found)
-        self.dns = summary.dns_verdict(self.found)
+        self.dns = " ".join(summary.cluster_verdicts(drill, self.found))
         self.exposures = {each.workload.owner: each for each in self.found}
         self.workloads = {each.owner: each for each in drill.workloads}
         self.failures = {(each.key, each.domain): each for each in drill.failures}

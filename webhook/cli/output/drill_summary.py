@@ -5,6 +5,7 @@ from itertools import groupby
 
 from podspread.policies import names
 from podspread.policies.drills import Drill
+from podspread.policies.drills.cluster import ClusterFinding, ClusterReason
 from podspread.policies.drills.report import Effect, Failure, Impact
 from podspread.policies.drills.risk import Exposure, Risk, Tally
 from podspread.policies.model import OwnerRef
@@ -14,6 +15,11 @@ from podspread.webhook.cli.output.terminal import counted, key_noun, some
 IMPACTS = {Impact.DOWN: "Down", Impact.BELOW_BUDGET: "Below PDB", Impact.DEGRADED: "Degraded"}
 
 _COLOURS = {Risk.BELOW_BUDGET: "yellow", Risk.STUCK: "yellow", Risk.LONE: "yellow", Risk.DEGRADED: "green"}
+_TAKEN = {
+    ClusterReason.CONTROL_PLANE_DOWN: "the control plane",
+    ClusterReason.DNS_DOWN: "cluster DNS",
+    ClusterReason.WEBHOOK_DOWN: "the webhook {}",
+}
 _MOST_NAMED = 3
 _SHORT_NAME = range(6, 19)
 
@@ -28,13 +34,25 @@ def by_heading(found: list[Exposure]) -> list[tuple[tuple[str, str], list[Exposu
     return [(title, list(group)) for title, group in groupby(found, key=heading)]
 
 
-def dns_verdict(found: list[Exposure]) -> str | None:
-    """What takes cluster DNS down, if anything."""
-    for each in found:
-        if each.workload.is_dns and each.worst.effect.is_down:
-            lost = f"Losing {loss_name(each.worst.failure)} takes cluster DNS down."
-            return lost if each.workload.ready else "Cluster DNS has no Ready replica."
-    return None
+def cluster_cases(drill: Drill) -> list[tuple[Failure, ClusterFinding]]:
+    """Worst first. Of the losses that take the same thing down, the smallest is the likeliest."""
+    reasons = list(ClusterReason)
+    return sorted(
+        ((failure, finding) for failure in drill.failures for finding in failure.cluster),
+        key=lambda it: (reasons.index(it[1].reason), it[1].passing, it[0].nodes, it[0].key != names.HOSTNAME),
+    )
+
+
+def cluster_verdicts(drill: Drill, found: list[Exposure]) -> list[str]:
+    """What takes the control plane, cluster DNS or a webhook down. A webhook that comes back is left out."""
+    verdicts: dict[ClusterReason, str] = {}
+    for failure, finding in cluster_cases(drill):
+        if not finding.passing:
+            what = _TAKEN[finding.reason].format(finding.name)
+            verdicts.setdefault(finding.reason, f"Losing {loss_name(failure)} takes {what} down.")
+    if (dns := [each.workload for each in found if each.workload.is_dns]) and not any(it.ready for it in dns):
+        verdicts.setdefault(ClusterReason.DNS_DOWN, "Cluster DNS has no Ready replica.")
+    return list(verdicts.values())
 
 
 def verdict(found: list[Exposure], workloads: int) -> str:

@@ -21,16 +21,32 @@ _COLOURS = {Impact.DOWN: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: 
 
 def drill_table(drill: Drill, warnings: list[str], *, after_plan: bool, detailed: bool) -> Iterator[Text]:
     found = exposures(drill.failures)
-    verdict = ["After the plan's moves:" if after_plan else None]
+    verdict = ["After the plan's moves:" if after_plan else None, *summary.cluster_verdicts(drill, found)]
     if not (found and detailed and len(drill.workloads) == 1):  # The details of one workload say it all.
-        verdict += [summary.dns_verdict(found), summary.verdict(found, len(drill.workloads))]
+        verdict.append(summary.verdict(found, len(drill.workloads)))
     yield from (paragraph(text(line, "bold")) for line in verdict if line)
     yield from layout.notes(warnings)
+    yield from _cluster(drill, detailed and len(drill.workloads) > 1)
     if found:
         yield from _losses(drill, found, detailed)
         yield from chain.from_iterable(map(_details, found)) if detailed else _overview(found)
         yield BLANK
         yield paragraph(text(_legend(found, detailed), "dim"))
+
+
+def _cluster(drill: Drill, detailed: bool) -> Iterator[Text]:
+    """Unless it is detailed, each thing that goes down is shown once, in its worst loss."""
+    cases = summary.cluster_cases(drill)
+    if not detailed:
+        worst = {(finding.reason, finding.name): (failure, finding) for failure, finding in reversed(cases)}
+        cases = [each for each in cases if worst[each[1].reason, each[1].name][0] is each[0]]
+    if cases:
+        remarks = [
+            Remark(f"{it.name}, without {loss_name(failure)}", it.reason.value, it.message, it.advice)
+            for failure, it in cases
+        ]
+        yield BLANK
+        yield from layout.remarks(remarks, most=len(remarks) if detailed else layout.MOST_REMARKS)
 
 
 def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Text]:

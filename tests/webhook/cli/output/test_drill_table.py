@@ -97,7 +97,8 @@ def test_a_workload_with_no_ready_replica_is_not_said_to_be_on_one_node():
 def test_a_named_workload_shows_each_of_its_losses_under_its_whole_name():
     table = printed("drill", realistic(), "shop/postgres")
 
-    assert table.startswith("shop/postgres  StatefulSet, 3 replicas\n")
+    assert "takes cluster DNS down" in table.splitlines()[0]
+    assert "\nshop/postgres  StatefulSet, 3 replicas\n" in table
     assert all(f"node {host(each)} " in flowing(table) for each in ("a1", "b2", "b3"))
     assert "zone eu-west-1b Degraded 3→1→1 2 VolumePinned" in flowing(table)
 

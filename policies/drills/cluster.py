@@ -1,0 +1,128 @@
+"""What a loss takes from the whole cluster: its control plane, its DNS, and webhooks that fail closed."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from podspread.policies.drills.losses import listed
+from podspread.policies.model import NodeSet
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.control_plane import Part
+from podspread.policies.simulation.settle import Aftermath
+from podspread.policies.simulation.settled import Recovery
+from podspread.policies.simulation.webhooks.admission import Backend
+from podspread.policies.simulation.webhooks.outage import Outage
+from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
+from podspread.policies.workloads.dns import dns_pods
+from podspread.policies.workloads.workload import Workload, owner_of
+
+_MOST_NAMED = 3
+_SPREAD = "so that no one loss takes them all"
+
+
+class ClusterReason(StrEnum):
+    """Worst first."""
+
+    CONTROL_PLANE_DOWN = "ControlPlaneDown"
+    DNS_DOWN = "DnsDown"
+    WEBHOOK_DOWN = "WebhookDown"
+
+
+class ClusterFinding(NamedTuple):
+    reason: ClusterReason
+    name: str
+    message: str
+    advice: str
+    passing: bool = False  # It is a webhook that surely comes back, and so fails no check.
+
+    def to_dict(self) -> dict[str, str]:
+        return {
+            "reason": self.reason.value,
+            "name": self.name,
+            "message": self.message,
+            "advice": self.advice,
+        }
+
+
+class ClusterJudge:
+    def __init__(self, snapshot: Snapshot) -> None:
+        ready = [it for it in dns_pods(snapshot) if it.ready_since is not None and snapshot.node(it.node)]
+        self._dns_nodes = snapshot.nodes.named(pod.node for pod in ready)
+        self._dns_owners = {owner_of(pod, snapshot) for pod in ready}
+
+    def findings(self, lost: NodeSet, aftermath: Aftermath) -> list[ClusterFinding]:
+        """Worst first."""
+        settled, control_plane, outage = aftermath
+        found = list(map(_control_plane_down, control_plane))
+        if self._dns_nodes and not self._dns_nodes - lost:
+            found.append(self._dns_down(settled.recoveries))
+        if outage.lost:
+            found += sorted(_webhooks_down(outage, settled.recoveries), key=lambda it: (it.passing, it.name))
+        return found
+
+    def _dns_down(self, recoveries: Mapping[Workload, Recovery]) -> ClusterFinding:
+        name = listed(f"{each.namespace}/{each.name}" for each in self._dns_owners)
+        own = [recovery for workload, recovery in recoveries.items() if workload.owner in self._dns_owners]
+        if any(each.placed and not each.contended for each in own):
+            message = "cluster DNS has no Ready pod until one is rescheduled"
+        else:
+            returns = "may not" if any(each.contended for each in own) else "does not"
+            message = f"cluster DNS has no Ready pod, and {returns} come back: {_obstacle(own)}"
+        return ClusterFinding(ClusterReason.DNS_DOWN, name, message, f"Spread the pods of {name}, {_SPREAD}.")
+
+
+def _control_plane_down(part: Part) -> ClusterFinding:
+    if part.needed > 1:
+        left = f"{part.name} keeps {len(part.working)} of {part.members} members and needs {part.needed}"
+        advice = "Run an odd number of members, with fewer than half in any one place."
+    else:
+        left, advice = f"no member of {part.name} is left", f"Run three control plane nodes, {_SPREAD}."
+    return ClusterFinding(
+        ClusterReason.CONTROL_PLANE_DOWN, part.name, f"{left}, so no lost pod is replaced", advice
+    )
+
+
+def _webhooks_down(outage: Outage, recoveries: Mapping[Workload, Recovery]) -> Iterator[ClusterFinding]:
+    for backend in outage.lost:
+        own = sorted(outage.workloads_of(backend) & recoveries.keys(), key=lambda each: each.owner)
+        stays_down = outage.down.get(backend, Answer.NO)
+        if not stays_down:
+            fate = "it comes back once one is rescheduled"
+        else:
+            never = "never comes" if stays_down is Answer.YES else "may never come"
+            fate = (
+                f"it {never} back, as its own pods are stuck: {_obstacle(recoveries[each] for each in own)}"
+            )
+        for webhook in backend.webhooks:
+            message = f"it fails closed, with no Ready pod, and {_blocks(webhook, outage)}; {fate}"
+            advice = _advice(webhook, backend, own, outage)
+            yield ClusterFinding(ClusterReason.WEBHOOK_DOWN, webhook.name, message, advice, not stays_down)
+
+
+def _blocks(webhook: Webhook, outage: Outage) -> str:
+    names: dict[str, list[str]] = {"blocks": [], "may block": []}
+    for workload, refusal in outage.blocked.get(webhook, {}).items():
+        names["blocks" if refusal.sure else "may block"].append(
+            f"{workload.owner.namespace}/{workload.owner.name}"
+        )
+    parts = (
+        f"{verb} the pods of {listed(whose, most=_MOST_NAMED)}" for verb, whose in names.items() if whose
+    )
+    return ", and ".join(parts) or "blocks no pod that is due to be replaced"
+
+
+def _advice(webhook: Webhook, backend: Backend, own: list[Workload], outage: Outage) -> str:
+    """Names what holds its own pods, if a webhook that stays down does: itself, or another."""
+    spread = f"Spread the pods behind {backend}, {_SPREAD}."
+    holders = (each for it in outage.down for each in it.webhooks) if backend in outage.down else ()
+    for holder in sorted(holders, key=lambda each: each is not webhook):
+        for refusal in filter(None, map(outage.blocked.get(holder, {}).get, own)):
+            which = "it" if holder is webhook else holder.name
+            return f"Its own pods must pass {which}. {refusal.cause()}. {refusal.exemption()}. {spread}"
+    return spread
+
+
+def _obstacle(recoveries: Iterable[Recovery]) -> str:
+    recoveries = list(recoveries)
+    otherwise = "the outcome is contended" if recoveries else "nothing starts one on another node"
+    return next((each.stuck[0].message for each in recoveries if each.stuck), otherwise)

@@ -1,0 +1,91 @@
+"""Follows the webhooks through a loss: which go down, whose replacements they block, and which come back."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from podspread.policies.model import NodeSet, Pod
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.replicas import ReplicaIndex, Variant
+from podspread.policies.simulation.settled import Recovery
+from podspread.policies.simulation.webhooks import requests
+from podspread.policies.simulation.webhooks.admission import Backend, Refusal, Webhooks, surest
+from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
+from podspread.policies.workloads.workload import Workload
+
+
+class Backends:
+    """Where the webhooks' pods run before any loss, and what each would block. Found once for all losses."""
+
+    def __init__(self, snapshot: Snapshot, replicas: ReplicaIndex, *, nodes_removed: bool) -> None:
+        self._snapshot, self._tainting = snapshot, () if nodes_removed else requests.TAINTING
+        self.webhooks = webhooks = Webhooks(snapshot)
+        self.down_already = webhooks.down(self._is_ready)
+        self.workloads = {it: replicas.workloads_with(webhooks.pods_of(it)) for it in webhooks.backends}
+        # A backend goes down only with all of its nodes, so it is filed under any one of them.
+        self._by_node: defaultdict[str, list[tuple[Backend, set[str]]]] = defaultdict(list)
+        for backend in webhooks.backends:
+            if nodes := {pod.node for pod in webhooks.pods_of(backend) if self._is_ready(pod)}:
+                self._by_node[min(nodes)].append((backend, nodes))
+        self._refusals: dict[tuple[Backend, Variant], tuple[Refusal, ...]] = {}
+
+    def lost_with(self, lost: NodeSet) -> list[Backend]:
+        filed = (each for node in lost for each in self._by_node.get(node.name, ())) if self._by_node else ()
+        return [backend for backend, nodes in filed if all(name in lost for name in nodes)]
+
+    def refusals(self, backend: Backend, variant: Variant) -> tuple[Refusal, ...]:
+        """What keeps such a replica from a node while the backend is down."""
+        if (found := self._refusals.get((backend, variant))) is None:
+            pod = variant.sample
+            steps = [requests.binding(pod)]
+            if pod.node:
+                steps[:0] = requests.creation(pod, self._snapshot), *requests.deletion(pod), *self._tainting
+            found = self._refusals[backend, variant] = tuple(self.webhooks.refusals_by(backend, steps))
+        return found
+
+    def _is_ready(self, pod: Pod) -> bool:
+        return pod.ready_since is not None and self._snapshot.node(pod.node) is not None
+
+
+class Outage:
+    """The webhooks during one loss. One that was down before it stays down."""
+
+    def __init__(self, backends: Backends, lost: NodeSet) -> None:
+        self._backends = backends
+        self.lost = backends.lost_with(lost)
+        # Whether each is down for good, as far as the loss has been followed. Those that are back are gone.
+        self.down = backends.down_already | dict.fromkeys(self.lost, Answer.YES)
+        self.blocked: defaultdict[Webhook, dict[Workload, Refusal]] = defaultdict(dict)  # At any time.
+
+    def refusal(self, variant: Variant) -> Refusal | None:
+        """What blocks such a replica's replacement now. A sure refusal comes before a possible one."""
+        found = [each for backend in self.down for each in self._backends.refusals(backend, variant)]
+        for each in found:
+            blocked = self.blocked[each.webhook]
+            if variant.workload not in blocked or each.sure > blocked[variant.workload].sure:
+                blocked[variant.workload] = each
+        return surest(found, self.down)
+
+    def workloads_of(self, backend: Backend) -> set[Workload]:
+        return self._backends.workloads[backend]
+
+    def returned(self) -> set[Workload]:
+        """The workloads of the backends that are back."""
+        return {
+            each for backend in self.lost if backend not in self.down for each in self.workloads_of(backend)
+        }
+
+    def follow(self, recoveries: Mapping[Workload, Recovery]) -> bool:
+        """Brings back the backends whose pods got a node. Says whether that changes any pod's lot."""
+        changed = False
+        for backend in filter(self.down.__contains__, self.lost):
+            stays_down = _stays_down(recoveries[it] for it in self.workloads_of(backend) if it in recoveries)
+            if stays_down < self.down[backend]:
+                changed |= any(webhook in self.blocked for webhook in backend.webhooks)
+                self.down[backend] = stays_down
+        self.down = {backend: answer for backend, answer in self.down.items() if answer}
+        return changed
+
+
+def _stays_down(recoveries: Iterable[Recovery]) -> Answer:
+    answers = (Answer.MAYBE if it.contended else Answer.NO if it.placed else Answer.YES for it in recoveries)
+    return min(answers, default=Answer.YES)

@@ -1,0 +1,54 @@
+"""The requests to the API server that it takes to remove a pod, and to replace it."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from podspread.policies.errors import CannotPredict
+from podspread.policies.model import Labels, Pod
+from podspread.policies.model.decoding.decode import read_template
+from podspread.policies.scheduler.snapshot import Snapshot
+
+
+class Request(NamedTuple):
+    operation: str
+    resource: str  # Of the core API group, with any subresource after a slash.
+    purpose: str  # It follows "blocks".
+    namespace: str = ""  # Empty for a cluster-scoped object.
+    labels: tuple[Labels, ...] = ()  # Each set of labels that the object may have. Empty if that is unknown.
+
+    def __str__(self) -> str:
+        return f"{self.operation} {self.resource}"
+
+
+TAINTING = (
+    Request("UPDATE", "nodes/status", "marking the node as unreachable"),
+    Request("UPDATE", "nodes", "the taint that evicts the old pod"),
+)
+
+
+def deletion(pod: Pod) -> tuple[Request, ...]:
+    """A controller gives the pod the condition DisruptionTarget, and deletes it only if that worked."""
+    purpose = "the old pod's deletion"
+    return (
+        Request("UPDATE", "pods/status", purpose, pod.namespace, (pod.labels,)),
+        Request("DELETE", "pods", purpose, pod.namespace, (pod.labels,)),
+    )
+
+
+def eviction(pod: Pod) -> Request:
+    """A webhook sees the Eviction, which has none of the pod's labels."""
+    return Request("CREATE", "pods/eviction", "the pod's eviction", pod.namespace, ({},))
+
+
+def creation(old: Pod, snapshot: Snapshot) -> Request:
+    """A webhook may see the template's labels alone, or also those that others added to the old pod."""
+    labels = [old.labels]
+    with suppress(CannotPredict):  # Simulating the replacement reports it.
+        if old.controller and (owner := snapshot.owner(old.controller)) and owner.template:
+            labels.append(read_template(owner.template).labels)
+    return Request("CREATE", "pods", "the new pod's creation", old.namespace, tuple(labels))
+
+
+def binding(pod: Pod) -> Request:
+    """A webhook sees the Binding, which has none of the pod's labels."""
+    return Request("CREATE", "pods/binding", "the new pod's scheduling", pod.namespace, ({},))
