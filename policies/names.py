@@ -20,6 +20,9 @@ PAUSED = "podspread.dev/paused"
 EXTRA_SKEW = "podspread.dev/extra-skew"
 AFFINITY_TERMS = "podspread.dev/affinity-terms"
 EXCLUDE = "podspread.dev/exclude"
+QUORUM = "podspread.dev/quorum"
+NEEDS = "podspread.dev/needs"
+ACCEPT_RISK = "podspread.dev/accept-risk"
 
 # Annotations that podspread writes
 APPLIED = "podspread.dev/applied"

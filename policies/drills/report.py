@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,15 +12,18 @@ from podspread.policies.drills.cluster import ClusterFinding
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.quantity import format_units
 from podspread.policies.simulation.stuck import Stuck
+from podspread.policies.workloads.health import Peers, Quorum
+from podspread.policies.workloads.needs import Need
 from podspread.policies.workloads.workload import Workload
 
-_MOST_VICTIMS = 100
+_MOST_VICTIMS = _MOST_PEERS = 100
 
 
 class Impact(StrEnum):
     """Worst first."""
 
     DOWN = "Down"
+    NO_QUORUM = "NoQuorum"
     BELOW_BUDGET = "BelowBudget"
     DEGRADED = "Degraded"
 
@@ -29,11 +33,14 @@ _RANKS = {impact: rank for rank, impact in enumerate(Impact)}
 
 class Effect(msgspec.Struct, gc=False):
     workload: Workload
+    peers: Peers
+    impact: Impact  # On all the peers. The other fields are the workload's own.
     surviving: int  # The Ready replicas on other nodes.
     recovered: int  # Those, and the pods that get a node.
     stuck: tuple[Stuck, ...] = ()  # One for each replica.
     budget: str | None = None  # A PodDisruptionBudget that it falls below.
     contended: bool = False
+    accepted: str | None = None  # The reason for which its owners accept the risk.
 
     @property
     def replicas(self) -> int:
@@ -41,11 +48,20 @@ class Effect(msgspec.Struct, gc=False):
 
     @property
     def is_down(self) -> bool:
-        return self.workload.is_down(ready=self.surviving)
+        return self.impact is Impact.DOWN
 
     @property
-    def impact(self) -> Impact:
-        return Impact.DOWN if self.is_down else Impact.BELOW_BUDGET if self.budget else Impact.DEGRADED
+    def stops(self) -> bool:
+        return self.impact is Impact.DOWN or self.impact is Impact.NO_QUORUM
+
+    @property
+    def is_lone(self) -> bool:
+        return self.impact is Impact.DOWN and self.peers.replicas == 1
+
+    def together(self) -> list[str]:
+        """The names of the other peers."""
+        others = (each.owner.name for each in self.peers.desired if each is not self.workload)
+        return list(islice(others, _MOST_PEERS)) if len(self.peers.desired) > 1 else []
 
     def severity(self) -> tuple[int, int, int]:
         """Sorts the worst of a workload's effects first."""
@@ -54,7 +70,7 @@ class Effect(msgspec.Struct, gc=False):
     def urgency(self) -> tuple[bool, int, bool, int, OwnerRef]:
         """Sorts workloads: cluster DNS, then the worst."""
         workload = self.workload
-        return not workload.is_dns, _RANKS[self.impact], self.replicas == 1, -len(self.stuck), workload.owner
+        return not workload.is_dns, _RANKS[self.impact], self.is_lone, -len(self.stuck), workload.owner
 
     def stuck_counts(self) -> list[tuple[Stuck, int]]:
         return Counter(self.stuck).most_common() if self.stuck else []
@@ -68,6 +84,9 @@ class Effect(msgspec.Struct, gc=False):
             "replicas": self.replicas,
             "surviving": self.surviving,
             "impact": self.impact.value,
+            "together": self.together(),
+            "quorum": _quorum(self.peers.quorum) if self.peers.quorum else None,
+            "acceptedRisk": self.accepted,
             "budget": self.budget,
             "recovered": self.recovered,
             "contended": self.contended,
@@ -76,6 +95,25 @@ class Effect(msgspec.Struct, gc=False):
                 for it, count in self.stuck_counts()
             ],
         }
+
+
+class Affected(NamedTuple):
+    """A workload that needs a Service that is down."""
+
+    need: Need
+    accepted: str | None
+
+    @property
+    def service(self) -> str:
+        return f"{self.need.service.namespace}/{self.need.service.name}"
+
+    def urgency(self) -> tuple[bool, OwnerRef]:
+        """Sorts what is declared before what is guessed."""
+        return not self.need.declared, self.need.workload.owner
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = {"needs": self.service, "declared": self.need.declared, "acceptedRisk": self.accepted}
+        return _named(self.need.workload.owner) | facts
 
 
 class Preemption(NamedTuple):
@@ -92,6 +130,7 @@ class Failure(NamedTuple):
     domain: str
     nodes: int
     effects: list[Effect]
+    affected: list[Affected]
     lacking: Mapping[str, int]  # The requests of the pods that are stuck for room.
     preemption: Preemption | None
     warnings: list[str]
@@ -110,6 +149,7 @@ class Failure(NamedTuple):
             "preemption": self.preemption.to_dict() if self.preemption else None,
             "warnings": self.warnings,
             "workloads": [each.to_dict() for each in self.effects],
+            "affected": [each.to_dict() for each in self.affected],
         }
 
 
@@ -125,6 +165,10 @@ class Drill(msgspec.Struct, frozen=True):
     def to_dict(self) -> dict[str, Any]:
         """What `podspread drill -o json` prints."""
         return {"failures": [each.to_dict() for each in self.failures], "warnings": self.warnings}
+
+
+def _quorum(quorum: Quorum) -> dict[str, Any]:
+    return {"members": quorum.members, "needed": quorum.needed, "sure": quorum.sure, "message": str(quorum)}
 
 
 def _named(owner: OwnerRef) -> dict[str, str]:

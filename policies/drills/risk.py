@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from podspread.policies import names
 from podspread.policies.drills.cluster import ClusterReason
-from podspread.policies.drills.report import Drill, Effect, Failure, Impact
+from podspread.policies.drills.report import Affected, Drill, Effect, Failure, Impact
 from podspread.policies.model import OwnerRef
 from podspread.policies.simulation.stuck import StuckReason
 from podspread.policies.workloads.workload import Workload
@@ -20,6 +20,7 @@ class Risk(StrEnum):
     ONE_ZONE = "Down, with every Ready replica in one zone"
     DOWN = "Down, with every Ready replica on the lost nodes"
     NOT_READY = "Down already, with no Ready replica"
+    NO_QUORUM = "Without a quorum"
     BELOW_BUDGET = "Below a PodDisruptionBudget"
     STUCK = "Degraded, and not recovering"
     LONE = "Lone replicas, down with their node"
@@ -38,17 +39,20 @@ class Case(NamedTuple):
     def severity(self) -> tuple[int, ...]:
         """Of the losses that take a workload down, the smallest is the likeliest, and so the worst."""
         effect, nodes = self.effect, self.failure.nodes
-        if not effect.is_down:
-            return 1 if effect.budget else 2, effect.surviving, -len(effect.stuck), -nodes
-        return 0, nodes, self.failure.key != names.HOSTNAME
+        if not effect.stops:
+            return 3 if effect.impact is Impact.DEGRADED else 2, effect.surviving, -len(effect.stuck), -nodes
+        return 0 if effect.is_down else 1, nodes, self.failure.key != names.HOSTNAME
 
     def risk(self, *, stuck: bool) -> Risk:
         failure, effect = self
-        if effect.replicas == 1 and effect.is_down:
+        if effect.is_lone:
             return Risk.LONE
+        if effect.impact is Impact.DEGRADED:
+            return Risk.STUCK if stuck else Risk.DEGRADED
         if not effect.is_down:
-            return Risk.BELOW_BUDGET if effect.budget else Risk.STUCK if stuck else Risk.DEGRADED
-        nodes = {each.node for each in effect.workload.replicas if each.ready_since is not None}
+            return Risk.NO_QUORUM if effect.stops else Risk.BELOW_BUDGET
+        replicas = (pod for each in effect.peers.desired for pod in each.replicas)
+        nodes = {each.node for each in replicas if each.ready_since is not None}
         if len(nodes) <= 1:
             return Risk.ONE_NODE if nodes else Risk.NOT_READY
         return Risk.ONE_ZONE if failure.key == names.ZONE and "," not in failure.domain else Risk.DOWN
@@ -79,6 +83,7 @@ class Tally(NamedTuple):
     """Numbers of workloads. A lone replica is not counted as `down` too, but may be `stuck`."""
 
     down: int
+    no_quorum: int
     lone: int
     below_budget: int
     degraded: int
@@ -86,9 +91,10 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, effects: list[Effect]) -> Self:
-        impacts = Counter(each.impact for each in effects if each.replicas > 1 or not each.is_down)
+        impacts = Counter(each.impact for each in effects if not each.is_lone)
         lone, stuck = len(effects) - impacts.total(), sum(bool(each.stuck) for each in effects)
-        return cls(impacts[Impact.DOWN], lone, impacts[Impact.BELOW_BUDGET], impacts[Impact.DEGRADED], stuck)
+        down, no_quorum, below_budget, degraded = (impacts[each] for each in Impact)
+        return cls(down, no_quorum, lone, below_budget, degraded, stuck)
 
     @classmethod
     def at_worst(cls, found: list[Exposure]) -> Self:
@@ -96,7 +102,7 @@ class Tally(NamedTuple):
         return worst._replace(stuck=sum(bool(each.stuck) for each in found))
 
     def severity(self) -> tuple[int, ...]:
-        return -self.down, -self.below_budget, -self.stuck, -self.lone, -self.degraded
+        return -self.down, -self.no_quorum, -self.below_budget, -self.stuck, -self.lone, -self.degraded
 
 
 def exposures(failures: Iterable[Failure]) -> list[Exposure]:
@@ -106,6 +112,15 @@ def exposures(failures: Iterable[Failure]) -> list[Exposure]:
         for effect in failure.effects:
             cases[effect.workload].append(Case(failure, effect))
     return sorted((Exposure.of(*each) for each in cases.items()), key=Exposure.urgency)
+
+
+def worst_affected(failures: Iterable[Failure]) -> list[tuple[Affected, Failure]]:
+    """Each affected workload with the smallest loss that hits it. Declared needs come before guesses."""
+    found: dict[Workload, tuple[Affected, Failure]] = {}
+    hits = [(each, failure) for failure in failures for each in failure.affected]
+    for hit in sorted(hits, key=lambda it: (it[0].urgency(), it[1].nodes)):
+        found.setdefault(hit[0].need.workload, hit)
+    return list(found.values())
 
 
 def worst_by_key(drill: Drill) -> dict[str, list[tuple[Failure, Tally]]]:

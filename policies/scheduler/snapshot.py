@@ -14,6 +14,7 @@ from podspread.policies.model import Budget, Extra, Namespace, Node, Object, Own
 from podspread.policies.model.annotations.independent_terms import as_admitted
 from podspread.policies.model.decoding.decode import from_dict, read_pod, to_json
 from podspread.policies.model.nodes.node_set import NodeSet, index_nodes, reindexed
+from podspread.policies.model.programs.program import Programs
 from podspread.policies.model.selectors import Labels
 from podspread.policies.scheduler.filters import BUILT_IN
 from podspread.policies.scheduler.plugin import Filter, LastingFilter, checked, installed_filters, same_labels
@@ -30,6 +31,7 @@ class Snapshot:
 
     def __init__(self, *, filters: Iterable[type[Filter]] = ()) -> None:
         self.pods = PodIndex()
+        self.programs = Programs()  # Read only for a drill.
         self._filter_types = tuple(dict.fromkeys((*BUILT_IN, *installed_filters(), *map(checked, filters))))
         self._following = [kind for kind in self._filter_types if _follows_pods(kind)]
         self._reading_status = [
@@ -55,7 +57,8 @@ class Snapshot:
         """From plain dicts, as the API serves them. `filters` run after the built-in and installed ones."""
         snapshot = cls(filters=filters)
         for obj in objects:
-            snapshot.put(from_dict(obj))
+            snapshot.put(decoded := from_dict(obj))
+            snapshot.programs.read(decoded, obj)
         return snapshot
 
     # Where a pod may run

@@ -3,7 +3,6 @@
 import gc
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,8 +10,8 @@ import click
 
 from podspread.policies import kinds
 from podspread.policies.drills import run_drill
+from podspread.policies.drills.checks import CHECKS, fails
 from podspread.policies.drills.losses import SHORT_KEYS, losses_for
-from podspread.policies.drills.report import Effect
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.workloads.scope import Scope
@@ -26,12 +25,6 @@ from podspread.webhook.cli.options import (
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cli.subject import read_subject, subject_options
-
-_FAILS: dict[str, Callable[[Effect], object]] = {
-    "down": lambda effect: effect.is_down,
-    "budget": lambda effect: effect.budget,
-    "stuck": lambda effect: effect.stuck,
-}
 
 
 @click.command()
@@ -52,10 +45,11 @@ _FAILS: dict[str, Callable[[Effect], object]] = {
 )
 @click.option(
     "--fail-on",
-    type=click.Choice(list(_FAILS)),
+    type=click.Choice(list(CHECKS)),
     multiple=True,
-    help="Exit 1 if a workload of several replicas goes down, falls below its budget, or has replicas stuck. "
-    "`down` also covers cluster DNS, the control plane, and a webhook that does not come back.",
+    help="Exit 1 if a workload of several replicas goes down or loses its quorum, falls below its budget, or "
+    "has replicas stuck; or if any workload needs a Service that is down. `down` also covers cluster "
+    "DNS, the control plane, and a webhook that does not come back.",
 )
 @output_option("table", "json", "html")
 @click.option("--all", "everything", is_flag=True, help="Draw every loss of every workload in the table.")
@@ -81,7 +75,9 @@ def drill(
     with Progress() as progress:
         plans = after_plan or output == "html"
         also = (*kinds.FOR_DRILL, *(kinds.for_plan() if plans else ()))
-        subject = read_subject(progress, also=also, namespace=namespace, policy=policy, **source)
+        subject = read_subject(
+            progress, also=also, programs=True, namespace=namespace, policy=policy, **source
+        )
         losses_for(lose, subject.snapshot.nodes)  # A mistake should not wait for the plan.
         shown = partial(_is_chosen, namespace, workload)
         run = partial(
@@ -114,11 +110,7 @@ def drill(
         from podspread.webhook.cli.output.layout import draw
 
         draw(drill_table(result, warnings, after_plan=after_plan, detailed=everything or bool(workload)))
-    effects = (each for failure in result.failures for each in failure.effects if each.replicas > 1)
-    lasting = (each for failure in result.failures for each in failure.cluster if not each.passing)
-    if ("down" in fail_on and any(lasting)) or any(
-        _FAILS[name](each) for each in effects for name in fail_on
-    ):
+    if fails(result, fail_on):
         sys.exit(1)
 
 

@@ -9,9 +9,10 @@ import click
 import msgspec
 
 from podspread.policies.formats.redaction import can_be_dumped, redacted
-from podspread.policies.kinds import FOR_DUMP, distinct
+from podspread.policies.kinds import FOR_DUMP, POD, SERVICE, distinct
+from podspread.policies.model.decoding.decode import decode
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.webhook.cli.input.dump_format import FIELDS, KEY, VERSION, DumpNote
+from podspread.webhook.cli.input.dump_format import FIELDS, KEY, VERSION, DumpNote, shareable
 from podspread.webhook.cli.options import cluster_options, which_installation_option
 from podspread.webhook.cli.output.terminal import Progress, ascii_json, note
 from podspread.webhook.cluster.api import Api, connect
@@ -34,16 +35,19 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
         installed = find_installed(api, which=installation)
     time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     complete: set[str] = set()
+    seen = Snapshot()  # Only the Services, and what the pods run.
     # The List opens with its first item, so that a cluster which refuses us leaves no half of a file.
     before = b'{"apiVersion":"v1","kind":"List","items":[\n'
-    for item in _items(api, complete):
+    for item in _items(api, complete, seen):
         sys.stdout.buffer.write(before + ascii_json(item))
         before = b",\n"
-    ending = msgspec.json.encode(DumpNote(VERSION, time, (*sorted(complete), *FIELDS), installed))
+    ending = msgspec.json.encode(
+        DumpNote(VERSION, time, (*sorted(complete), *FIELDS), installed, shareable(seen))
+    )
     sys.stdout.buffer.write(b'\n],"%b":%b}\n' % (KEY.encode(), ascii_json(ending)))
 
 
-def _items(api: Api, complete: set[str]) -> Iterator[bytes]:
+def _items(api: Api, complete: set[str], seen: Snapshot) -> Iterator[bytes]:
     every = distinct((*Snapshot().kinds, *FOR_DUMP))
     wanted = list(filter(can_be_dumped, every))
     handles: dict[str, str] = {}
@@ -52,6 +56,11 @@ def _items(api: Api, complete: set[str]) -> Iterator[bytes]:
     with Progress(enabled=not sys.stdout.isatty()) as progress:
         for kind, items in listings(api, wanted, progress=progress.reading):
             complete.add(kind.qualified)
-            yield from (redacted(kind, item, handles) for item in items)
+            for item in items:
+                yield redacted(kind, item, handles)
+                if kind == POD:
+                    seen.programs.read(decode(kind, item), item)
+                elif kind == SERVICE:
+                    seen.put(decode(kind, item))
     if refused := sorted({kind.plural for kind in wanted if kind.qualified not in complete}):
         note(f"Left out, as this account may not list them: {', '.join(refused)}.")

@@ -67,6 +67,7 @@ def read_subject(
     progress: Progress,
     *,
     also: Sequence[kinds.Kind],
+    programs: bool = False,
     namespace: str | None,
     policy: str | None,
     cluster: str | None,
@@ -75,12 +76,15 @@ def read_subject(
 ) -> Subject:
     """Reads the file or the live cluster, and checks that it has the namespace and the policy.
 
-    `also` names the kinds that the command reads besides the snapshot's own.
+    `also` names the kinds that the command reads besides the snapshot's own, and `programs` asks for what
+    pods run, which only a drill needs.
     """
     if cluster is not None and (given := [name for name, value in live.items() if value]):
         raise click.UsageError(f"--{given[0]} is for a live cluster; leave out either it or --cluster")
     subject = (
-        _live(also, config, progress, **live) if cluster is None else _filed(cluster, also, config, progress)
+        _live(also, programs, config, progress, **live)
+        if cluster is None
+        else _filed(cluster, also, programs, config, progress)
     )
     _check_choices(subject, namespace, policy)
     if subject.installed and not config and cluster is None:
@@ -91,6 +95,7 @@ def read_subject(
 
 def _live(
     also: Sequence[kinds.Kind],
+    programs: bool,
     config: Config | None,
     progress: Progress,
     *,
@@ -105,7 +110,7 @@ def _live(
     except Hidden as error:
         installed, warnings = None, [] if config else [f"{error}; these are the defaults"]
     config = config or (_installed_config(installed) if installed else load_config())
-    snapshot = read_cluster(api, also, progress=progress.reading)
+    snapshot = read_cluster(api, also, programs=programs, progress=progress.reading)
     if refused := sorted({kind.plural for kind in snapshot.kinds if not snapshot.knows(kind)}):
         warnings.append(
             f"this account may not list {', '.join(refused)}; a move that depends on them "
@@ -124,9 +129,13 @@ def _installed_config(installed: Installed) -> Config:
         ) from None
 
 
-def _filed(path: str, also: Sequence[kinds.Kind], config: Config | None, progress: Progress) -> Subject:
+def _filed(
+    path: str, also: Sequence[kinds.Kind], programs: bool, config: Config | None, progress: Progress
+) -> Subject:
     progress.show(f"Reading {name_of(path)}")
-    snapshot, dumped = read_cluster_file(path, needed=(kinds.NODE, kinds.NAMESPACE), also=also)
+    snapshot, dumped = read_cluster_file(
+        path, needed=(kinds.NODE, kinds.NAMESPACE), also=also, programs=programs
+    )
     installed = dumped.installed if dumped else None
     warnings = dumped.warnings() if dumped else _gaps_in(snapshot)
     if installed and not config and not _has_defaults(installed):

@@ -18,7 +18,9 @@ Progress = Callable[[Kind, int], None]  # How many objects of the kind have been
 _ESSENTIAL = frozenset(kinds.CORE) - {kinds.REPLICATION_CONTROLLER}
 
 
-def read_cluster(api: Api, also: Iterable[Kind], *, progress: Progress | None = None) -> Snapshot:
+def read_cluster(
+    api: Api, also: Iterable[Kind], *, programs: bool = False, progress: Progress | None = None
+) -> Snapshot:
     """The snapshot's own kinds, and `also` these. An optional kind that RBAC forbids is marked as unknown."""
     snapshot = Snapshot()
     complete, wanted = [], dict.fromkeys((*snapshot.kinds, *also))
@@ -26,7 +28,9 @@ def read_cluster(api: Api, also: Iterable[Kind], *, progress: Progress | None = 
         for kind, items in listings(api, wanted, progress=progress):
             complete.append(kind.qualified)
             for item in items:
-                snapshot.put(decode(kind, item))
+                snapshot.put(obj := decode(kind, item))
+                if programs:
+                    snapshot.programs.read(obj, item)
     snapshot.know_only(complete)
     return snapshot
 

@@ -19,6 +19,7 @@ from podspread.policies.model.spec import AffinityTerm, Constraint, DeviceClaim,
 
 KEPT_ANNOTATIONS = frozenset(
     {
+        names.ACCEPT_RISK,
         names.AFFINITY_TERMS,
         names.APPLIED,
         names.DELETION_COST,
@@ -28,9 +29,11 @@ KEPT_ANNOTATIONS = frozenset(
         names.EXTRA_SKEW,
         names.LEAVING,
         names.MIRROR,
+        names.NEEDS,
         names.OWN_DELETION_COST,
         names.PAUSED,
         names.PREFER_NO_EVICTION,
+        names.QUORUM,
         names.SAFE_LOCAL_VOLUMES,
         names.SAFE_TO_EVICT,
         *names.DAEMON_MARKS,

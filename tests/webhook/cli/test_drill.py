@@ -34,8 +34,9 @@ def test_the_json_has_the_documented_fields():
     }
     web = {"namespace": "shop", "kind": "Deployment", "name": "web", "replicas": 5, "surviving": 3}
     web |= {"impact": "BelowBudget", "budget": "guard", "recovered": 4, "contended": False, "stuck": [stuck]}
+    web |= {"together": [], "quorum": None, "acceptedRisk": None}
     failure = {"topologyKey": ZONE, "domain": "c", "nodes": 2, "lacking": {"cpu": "500m"}, "preemption": None}
-    failure |= {"cluster": [], "warnings": [], "workloads": [web]}
+    failure |= {"cluster": [], "warnings": [], "workloads": [web], "affected": []}
     assert drill(scene, "--lose", "zone=c") == {"failures": [failure], "warnings": []}
 
 

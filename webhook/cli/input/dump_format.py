@@ -4,6 +4,8 @@ A dump leaves out a field that has its default, so the objects cannot show wheth
 all. `DumpNote.complete` says so, for fields as for kinds: what it does not name, the dump does not know.
 """
 
+import hmac
+import secrets
 from itertools import groupby
 from typing import Any
 
@@ -11,9 +13,11 @@ import msgspec
 from msgspec.structs import replace
 
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.model import Owner, Spec, Toleration
+from podspread.policies.model import Owner, OwnerRef, Spec, Toleration
 from podspread.policies.model.decoding.decode import read_template
+from podspread.policies.model.programs.program import Program
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.workloads.needs import service_at
 from podspread.webhook.cluster.release.find_release import Installed
 
 KEY = "podspread"
@@ -35,6 +39,7 @@ FIELDS = (
     "evictionResponders",
     "pod-level allocations",  # With extendedResourceClaimStatus.
     "Services' traffic policies",  # With type, ports and publishNotReadyAddresses.
+    "programs",  # With podspread.dev/quorum, needs and accept-risk.
 )
 
 # What the API server gives a pod that has no such toleration, but for its time limit.
@@ -50,11 +55,29 @@ class DumpNote(msgspec.Struct, frozen=True):
     time: str
     complete: tuple[str, ...]  # Each Kind.group that was listed in full, and the FIELDS recorded.
     installed: Installed | None = None
+    programs: tuple[tuple[OwnerRef, Program], ...] = ()  # As `shareable` leaves them.
 
     def warnings(self) -> list[str]:
         unknown = ", ".join(name for name in FIELDS if name not in self.complete)
         advice = "A result that depends on them may be wrong, so make a new dump"
         return [f"this dump of version {self.version} may lack {unknown}. {advice}"] if unknown else []
+
+
+def shareable(snapshot: Snapshot) -> tuple[tuple[OwnerRef, Program], ...]:
+    """The programs, with only those addresses that name a Service.
+
+    Their digests get a key that is thrown away, so that nobody can test a guess at a password against them.
+    """
+    key = secrets.token_bytes()
+
+    def keyed(digest: str) -> str:
+        return digest and hmac.digest(key, digest.encode(), "sha256")[:8].hex()
+
+    def shared(program: Program) -> Program:
+        named = {replace(each, port=0) for each in program.addresses if service_at(each, snapshot)}
+        return Program(keyed(program.images), keyed(program.settings), program.ports, tuple(sorted(named)))
+
+    return tuple((owner, shared(program)) for owner, program in snapshot.programs.items())
 
 
 def read_note(note: Any) -> DumpNote:

@@ -38,10 +38,10 @@ def read_snapshot(path: str) -> Snapshot:
 
 
 def read_cluster_file(
-    path: str, *, needed: Iterable[kinds.Kind], also: Iterable[kinds.Kind] = ()
+    path: str, *, needed: Iterable[kinds.Kind], also: Iterable[kinds.Kind] = (), programs: bool = False
 ) -> ClusterFile:
     """Keeps the snapshot's own kinds, and `also` these."""
-    loader = _Loader(also)
+    loader = _Loader(also, programs)
     with reading(path) as pieces, without_collection():
         loader.load(pieces)
         if not loader.seen:
@@ -50,6 +50,7 @@ def read_cluster_file(
             raise InputError(f"it has no {' and no '.join(missing)}; make it with {HOW_TO_DUMP}")
         if loader.note:
             migrate(loader.snapshot, loader.note)
+            loader.snapshot.programs.update(loader.note.programs if programs else ())
     # kubectl's output cannot tell "none" from "not asked for", and many clusters have no PDBs.
     complete = loader.note.complete if loader.note else (kinds.DISRUPTION_BUDGET.qualified,)
     loader.snapshot.know_only((*loader.seen, *complete))
@@ -62,8 +63,9 @@ def read_manifests(pieces: Iterable[bytes]) -> list[dict[str, Any]]:
 
 
 class _Loader:
-    def __init__(self, also: Iterable[kinds.Kind]) -> None:
+    def __init__(self, also: Iterable[kinds.Kind], programs: bool) -> None:
         self.snapshot = Snapshot()
+        self._programs = self.snapshot.programs if programs else None
         self.note: DumpNote | None = None
         self.seen: set[str] = set()
         self._wanted = {kind.qualified for kind in (*self.snapshot.kinds, *also)}
@@ -110,7 +112,10 @@ class _Loader:
         version = obj.get("apiVersion")
         if isinstance(version, str) and version and kinds.qualified(version, obj["kind"]) not in self._wanted:
             return None
-        return from_dict(obj)
+        decoded = from_dict(obj)
+        if self._programs is not None:
+            self._programs.read(decoded, obj)
+        return decoded
 
     def _decode_early(self, item: Any) -> Any:
         """Decode a YAML item at once, to save memory. If that fails, keep it as JSON until the List ends."""
@@ -131,6 +136,9 @@ class _Loader:
         else:
             objects = decode_array(run)
         self._tally(len(objects))
+        if self._programs is not None:
+            for obj, item in zip(objects, msgspec.json.decode(run, type=list[msgspec.Raw]), strict=True):
+                self._programs.read(obj, item)
         return [each for each in objects if type(each) is not Extra or each.kind in self._wanted]
 
     def _tally(self, objects: int) -> None:

@@ -6,13 +6,18 @@ from itertools import groupby
 from podspread.policies import names
 from podspread.policies.drills import Drill
 from podspread.policies.drills.cluster import ClusterFinding, ClusterReason
-from podspread.policies.drills.report import Effect, Failure, Impact
+from podspread.policies.drills.report import Affected, Effect, Failure, Impact
 from podspread.policies.drills.risk import Exposure, Risk, Tally
 from podspread.policies.model import OwnerRef
 from podspread.policies.simulation.stuck import StuckReason
 from podspread.webhook.cli.output.terminal import counted, key_noun, some
 
-IMPACTS = {Impact.DOWN: "Down", Impact.BELOW_BUDGET: "Below PDB", Impact.DEGRADED: "Degraded"}
+IMPACTS = {
+    Impact.DOWN: "Down",
+    Impact.NO_QUORUM: "No quorum",
+    Impact.BELOW_BUDGET: "Below PDB",
+    Impact.DEGRADED: "Degraded",
+}
 
 _COLOURS = {Risk.BELOW_BUDGET: "yellow", Risk.STUCK: "yellow", Risk.LONE: "yellow", Risk.DEGRADED: "green"}
 _TAKEN = {
@@ -55,15 +60,17 @@ def cluster_verdicts(drill: Drill, found: list[Exposure]) -> list[str]:
     return list(verdicts.values())
 
 
-def verdict(found: list[Exposure], workloads: int) -> str:
-    if not found:
+def verdict(found: list[Exposure], workloads: int, affected: int) -> str:
+    if not (found or affected):
         return "No workload has a pod on the lost nodes."
     tally = Tally.at_worst(found)
     counts = {
         "down": tally.down,
+        "without a quorum": tally.no_quorum,
         "below a PDB": tally.below_budget,
         "with a lone replica": tally.lone,
         "stuck": tally.stuck,
+        "without a Service": affected,
     }
     risks = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
     return f"{counted(workloads, 'workload')}, at worst: {risks or 'degraded until rescheduled'}."
@@ -80,6 +87,20 @@ def side_effects(failure: Failure) -> Iterator[tuple[str, str]]:
         yield "Preemption", f"{by} may preempt pods of {victims}"
     for warning in failure.warnings:
         yield "Warning", warning
+
+
+def needs(affected: Affected) -> str:
+    return f"{'needs' if affected.need.declared else 'probably needs'} {affected.service}"
+
+
+def standing(effect: Effect) -> Iterator[tuple[str, str]]:
+    """What a workload is judged by, beyond its own replicas: a title, and the facts."""
+    if effect.peers.quorum and effect.impact is Impact.NO_QUORUM:
+        yield "NoQuorum", str(effect.peers.quorum)
+    if together := effect.together():
+        yield "Together", f"it is judged with {some(together, most=_MOST_NAMED)}"
+    if effect.accepted:
+        yield "Accepted risk", effect.accepted.rstrip(".")
 
 
 def _without_room(failure: Failure) -> list[str]:

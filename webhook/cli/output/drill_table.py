@@ -7,8 +7,17 @@ from rich.text import Text
 
 from podspread.policies import names
 from podspread.policies.drills import Drill
-from podspread.policies.drills.report import Effect, Failure, Impact
-from podspread.policies.drills.risk import Case, Exposure, Risk, Tally, all_find_room, exposures, worst_by_key
+from podspread.policies.drills.report import Affected, Effect, Failure, Impact
+from podspread.policies.drills.risk import (
+    Case,
+    Exposure,
+    Risk,
+    Tally,
+    all_find_room,
+    exposures,
+    worst_affected,
+    worst_by_key,
+)
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.drill_summary import loss_name, name_of
@@ -16,20 +25,24 @@ from podspread.webhook.cli.output.layout import BLANK, Cell, Remark, Row, paragr
 from podspread.webhook.cli.output.terminal import ARROW, counted
 
 _MOST_LOSSES = 6
-_COLOURS = {Impact.DOWN: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: ""}
+_MOST_AFFECTED = 10
+_COLOURS = {Impact.DOWN: "red", Impact.NO_QUORUM: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: ""}
 
 
 def drill_table(drill: Drill, warnings: list[str], *, after_plan: bool, detailed: bool) -> Iterator[Text]:
-    found = exposures(drill.failures)
+    found, affected = exposures(drill.failures), worst_affected(drill.failures)
     verdict = ["After the plan's moves:" if after_plan else None, *summary.cluster_verdicts(drill, found)]
     if not (found and detailed and len(drill.workloads) == 1):  # The details of one workload say it all.
-        verdict.append(summary.verdict(found, len(drill.workloads)))
+        verdict.append(summary.verdict(found, len(drill.workloads), len(affected)))
     yield from (paragraph(text(line, "bold")) for line in verdict if line)
     yield from layout.notes(warnings)
     yield from _cluster(drill, detailed and len(drill.workloads) > 1)
     if found:
         yield from _losses(drill, found, detailed)
         yield from chain.from_iterable(map(_details, found)) if detailed else _overview(found)
+    if affected:
+        yield from _affected(affected, detailed)
+    if found:
         yield BLANK
         yield paragraph(text(_legend(found, detailed), "dim"))
 
@@ -51,9 +64,11 @@ def _cluster(drill: Drill, detailed: bool) -> Iterator[Text]:
 
 def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Text]:
     if len(drill.workloads) > 1:
-        titles = ["Workloads hit by losing", "Nodes", "Down", "Lone", "Below PDB", "Degraded", "Stuck"]
+        quorums = any(it.effect.impact is Impact.NO_QUORUM for each in found for it in each.cases)
+        titles = ["Hit by losing" if quorums else "Workloads hit by losing", "Nodes", "Down"]
+        titles += [*["No quorum"] * quorums, "Lone", "Below PDB", "Degraded", "Stuck"]
         yield BLANK
-        yield from layout.columns(titles, _loss_rows(drill, detailed), indent=1)
+        yield from layout.columns(titles, _loss_rows(drill, detailed, quorums), indent=1)
         room = " No replacement pod lacks cpu or memory." * all_find_room(drill, found)
         yield paragraph(summary.node_model(drill), text(room, "green"), indent=1)
     largest_first = sorted(drill.failures, key=lambda each: -each.nodes)
@@ -63,9 +78,10 @@ def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Tex
         yield from layout.remarks(effects, most=len(effects) if detailed else layout.MOST_REMARKS)
 
 
-def _loss_rows(drill: Drill, detailed: bool) -> Iterator[Row]:
+def _loss_rows(drill: Drill, detailed: bool, quorums: bool) -> Iterator[Row]:
     def row(loss: tuple[Failure, Tally]) -> list[Cell]:
-        return [layout.unbroken(loss_name(loss[0])), loss[0].nodes, *loss[1]]
+        failure, (down, no_quorum, *rest) = loss
+        return [layout.unbroken(loss_name(failure)), failure.nodes, down, *[no_quorum] * quorums, *rest]
 
     for key, losses in worst_by_key(drill).items():
         single = [each for each in losses if "," not in each[0].domain]
@@ -85,6 +101,24 @@ def _overview(found: list[Exposure]) -> Iterator[Text]:
     if remarks := [remark for each in found for remark in _remarks(each)]:
         yield BLANK
         yield from layout.remarks(remarks, terse=True)
+    at_risk = (each for each in found if each.risk is not Risk.DEGRADED or each.worst.effect.surviving == 0)
+    yield from layout.remarks(
+        Remark(name_of(each.workload.owner), title, facts, "")
+        for each in at_risk
+        for title, facts in summary.standing(each.worst.effect)
+        if title != "Together" or not each.worst.effect.stops
+    )
+
+
+def _affected(affected: list[tuple[Affected, Failure]], detailed: bool) -> Iterator[Text]:
+    def row(hit: tuple[Affected, Failure]) -> Row:
+        return [name_of(hit[0].need.workload.owner), summary.short_name(hit[1]), summary.needs(hit[0])]
+
+    rows = map(row, affected) if detailed else layout.cut(affected, row, most=_MOST_AFFECTED)
+    yield BLANK
+    yield from layout.columns(["Affected", "Worst loss", "Service that is down"], rows, indent=1)
+    accepted = ((name_of(each.need.workload.owner), each.accepted) for each, _ in affected)
+    yield from layout.remarks(Remark(name, "Accepted risk", why, "") for name, why in accepted if why)
 
 
 def _workload_row(exposure: Exposure) -> list[Cell]:
@@ -116,6 +150,8 @@ def _details(exposure: Exposure) -> Iterator[Text]:
     yield paragraph(text(name_of(workload.owner), "bold"), f"  {about}")
     yield paragraph(text(*summary.heading(exposure)), indent=2)
     yield from layout.columns(["Loss", "Impact", "Pods", "Stuck"], map(_case_row, cases), indent=2)
+    for title, facts in summary.standing(exposure.worst.effect):
+        yield paragraph(f"{title}: {facts}.", indent=2)
     if budgets := sorted({each.effect.budget for each in cases if each.effect.budget}):
         yield paragraph(f"It can fall below PodDisruptionBudget {', '.join(budgets)}.", indent=2)
     stuck = [

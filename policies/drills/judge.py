@@ -1,0 +1,88 @@
+"""Judges a loss that has settled: what it does to the workloads that it touches, and to their callers."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from podspread.policies.drills.report import Affected, Effect, Impact
+from podspread.policies.model import Budget
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.replicas import Replica
+from podspread.policies.simulation.settle import Simulation
+from podspread.policies.simulation.settled import Recovery, Settled
+from podspread.policies.workloads.budgets import budgets_of
+from podspread.policies.workloads.declarations import accepted_risk, mistakes
+from podspread.policies.workloads.health import Health, Peers
+from podspread.policies.workloads.needs import Needs
+from podspread.policies.workloads.peers import find_peers
+from podspread.policies.workloads.workload import Workload
+
+_STOPS = {Health.DOWN: Impact.DOWN, Health.NO_QUORUM: Impact.NO_QUORUM}
+_MOST_WARNINGS = 10
+
+
+class Judge:
+    """All workloads count, but only those that are `shown` are reported."""
+
+    def __init__(self, simulation: Simulation, shown: Iterable[Workload], snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._accepted = {each: accepted_risk(each.owner, each.replicas, snapshot) for each in shown}
+        self._shown = self._accepted.keys()
+        self._peers = find_peers(simulation.replicas.workloads.values(), snapshot)
+        self._needs = Needs(self._peers, snapshot)
+        # A budget's status counts the pods of deleted nodes as healthy for as long as they say so.
+        gone = (pod for pod in simulation.on_deleted_nodes if pod.ready_since is not None)
+        self._overstated = Counter(each for pod in gone for each in budgets_of(pod, snapshot))
+
+    def warnings(self) -> list[str]:
+        """About annotations that are ignored, or that name a Service which cannot be judged."""
+        found = [warning for each in self._shown for warning in mistakes(each, self._snapshot)]
+        found += [warning for workload, warning in self._needs.unknown if workload in self._shown]
+        more = len(found) - _MOST_WARNINGS
+        rest = f"{more:,} more annotations cannot be used; choose a namespace or a workload to see them"
+        return found[:_MOST_WARNINGS] + [rest] * (more > 0)
+
+    def findings(self, settled: Settled) -> tuple[list[Effect], list[Affected]]:
+        """Each list has the worst first."""
+        ready = [each for each in settled.displaced if each.pod.ready_since is not None]
+        lost, below = Counter([each.variant.workload for each in ready]), self._below_budget(ready)
+
+        def surviving(workload: Workload) -> int:
+            return workload.ready - lost.get(workload, 0)
+
+        def effect(workload: Workload, recovery: Recovery) -> Effect:
+            peers, left = self._peers[workload], surviving(workload)
+            outcome = left + recovery.placed, recovery.stuck, below.get(workload), recovery.contended
+            return Effect(workload, peers, impacts[peers], left, *outcome, self._accepted[workload])
+
+        impacts = dict.fromkeys(map(self._peers.__getitem__, settled.recoveries), Impact.DEGRADED)
+        impacts |= {self._peers[each]: Impact.BELOW_BUDGET for each in below}
+        stopped = {peers: stop for peers in impacts if (stop := _STOPS.get(peers.health(surviving)))}
+        impacts |= stopped
+        effects = [effect(*each) for each in self._reported(settled, stopped)]
+        pods = ((each.variant.workload, each.pod) for each in ready)
+        hit = self._needs.affected(pods, dict.fromkeys(each for peers in stopped for each in peers.desired))
+        affected = [Affected(it, self._accepted[it.workload]) for it in hit if it.workload in self._shown]
+        return sorted(effects, key=Effect.urgency), sorted(affected, key=Affected.urgency)
+
+    def _reported(
+        self, settled: Settled, stopped: dict[Peers, Impact]
+    ) -> Iterator[tuple[Workload, Recovery]]:
+        for workload, recovery in settled.recoveries.items():
+            # Fewer nodes need fewer daemons.
+            if workload in self._shown and (not workload.is_daemon or self._peers[workload] in stopped):
+                yield workload, recovery
+        for peers in stopped:
+            # A member that loses no pod stops too, which only its own entry can say if it alone is shown.
+            shown = [each for each in peers.desired if each in self._shown]
+            if not any(each in settled.recoveries for each in shown):
+                yield from ((each, Recovery()) for each in shown)
+
+    def _below_budget(self, ready: list[Replica]) -> dict[Workload, str]:
+        disrupted = Counter([budget for each in ready for budget in each.variant.budgets])
+        broken = {each for each, count in disrupted.items() if count > self._allowed_by(each)}
+        return {
+            it.variant.workload: each.name for it in ready for each in it.variant.budgets if each in broken
+        }
+
+    def _allowed_by(self, budget: Budget) -> int:
+        return budget.allowed - self._overstated.get(budget, 0)
