@@ -2,7 +2,7 @@
 
 # ---- What podspread does. These keys are also the program's configuration.
 
-# The most that any policy may do: observe (report only), mutate (add rules too), enforce (evict too).
+# The most that any policy may do: observe (report only), mutate (add rules too), enforce (move pods too).
 mode: enforce
 
 policies:
@@ -12,15 +12,15 @@ policies:
       zone: {topologyKey: topology.kubernetes.io/zone, extraSkew: 10%}
       host: {topologyKey: kubernetes.io/hostname, extraSkew: 25%}
     # rebalance:
-    #   # surge starts a Deployment's replacement before it evicts the old pod, and evicts first where it cannot.
-    #   # surgeOnly never evicts first. Either lets the reconciler change a pod's owner: see docs/reference/security.md.
-    #   method: surge
+    #   # auto starts a Deployment's replacement before it evicts the old pod. Where it cannot, it evicts first only
+    #   # if a PodDisruptionBudget allows that. docs/reference/moves.md compares it with surge, surgeOnly and evict.
+    #   method: auto
     #   # Leave a replacement Pending for up to roomTimeout, so that an autoscaler adds a node where one is needed.
     #   requestRoom: true
     #   roomTimeout: 15m
     #   # Surge pods off nodes that are cordoned or being removed, lone replicas too.
     #   evacuate: true
-  # For cluster DNS, with no label anywhere. Under `enforce`, a stacked DNS pod may be evicted.
+  # For cluster DNS, with no label anywhere.
   dns:
     match:
       - namespace: kube-system
@@ -69,8 +69,8 @@ reconciler:
 
   # ---- How it runs. From here on, only the chart reads the keys.
 
-  # One replica leads; any other stands by with a full cache.
-  replicas: 1
+  # One replica leads; any other stands by with a full cache, to finish or undo the leader's moves.
+  replicas: 2
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 768Mi}
@@ -136,6 +136,10 @@ podDisruptionBudget:
 # From Kubernetes 1.30: ValidatingAdmissionPolicies that hold podspread's accounts to the fields they need.
 admissionPolicy:
   enabled: true
+
+# What an API server with OwnerReferencesPermissionEnforcement asks for before a surge: see docs/reference/security.md.
+# auto grants it where OpenShift's APIs are served. Otherwise true or false.
+ownerReferenceRights: auto
 
 # The Job that takes back what would outlive `helm uninstall`.
 cleanup:

@@ -16,6 +16,7 @@ CHART_KEYS = (
     "nameOverride",
     "networkPolicy",
     "nodeSelector",
+    "ownerReferenceRights",
     "podAnnotations",
     "podDisruptionBudget",
     "podLabels",

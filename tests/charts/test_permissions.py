@@ -24,21 +24,42 @@ def grants(rendered) -> set[tuple[str, str, str]]:
     }
 
 
-MUTATING = {
-    ("reconciler", "patch", "pods"),
-    ("cleanup", "patch", "pods"),
-    ("cleanup", "create", "pods/eviction"),
-}
+PUTTING_BACK = {("reconciler", "patch", "pods")}
+MUTATING = PUTTING_BACK | {("cleanup", "patch", "pods"), ("cleanup", "create", "pods/eviction")}
 ENFORCING = MUTATING | {("reconciler", "create", "pods/eviction"), ("reconciler", "patch", "pods/status")}
+OPENSHIFT = "--api-versions=security.openshift.io/v1"
+
+
+def writes(rendered):
+    others = {it for it in grants(rendered) if it[1] not in READS and it[2] not in OWN_KINDS}
+    return others - {("reconciler", "create", "events")}
 
 
 @pytest.mark.parametrize(
-    ("mode", "expected"), [("observe", set()), ("mutate", MUTATING), ("enforce", ENFORCING)]
+    ("mode", "expected"), [("observe", PUTTING_BACK), ("mutate", MUTATING), ("enforce", ENFORCING)]
 )
 def test_the_mode_decides_the_writes_to_other_peoples_objects(mode, expected):
-    writes = {it for it in grants(render({"mode": mode})) if it[1] not in READS and it[2] not in OWN_KINDS}
+    assert writes(render({"mode": mode})) == expected
 
-    assert writes == expected | {("reconciler", "create", "events")}
+
+def test_observe_gets_no_write_that_no_admission_policy_would_bound():
+    assert writes(render({"mode": "observe", "admissionPolicy": {"enabled": False}}, OPENSHIFT)) == set()
+    assert writes(render({"mode": "observe"}, "--kube-version=1.29.0")) == set()
+
+
+def test_the_rights_for_the_check_of_owners_come_with_openshift_unless_the_values_say_otherwise():
+    asked = render({"ownerReferenceRights": True})
+
+    assert grants(asked) - grants(render()) == {
+        ("reconciler", "delete", "pods"),
+        ("reconciler", "update", "deployments/finalizers"),
+        ("reconciler", "update", "replicasets/finalizers"),
+        ("cleanup", "delete", "pods"),
+        ("cleanup", "update", "replicasets/finalizers"),
+    }
+    assert bound_by(asked, "may not delete a pod") == {"reconciler", "cleanup"}
+    assert render({}, OPENSHIFT).text == asked.text
+    assert render({"ownerReferenceRights": False}, OPENSHIFT).text == render().text
 
 
 def surging(mode="enforce", **rebalance):
@@ -49,32 +70,30 @@ def surging(mode="enforce", **rebalance):
 EVICTING = surging(method="evict")
 
 
-def may_change_owners(rendered) -> set[str]:
-    policies = rendered.all("ValidatingAdmissionPolicy")
-    return {component_of(it) for it in policies if "ownerReferences" in str(it["spec"])}
+def bound_by(rendered, words) -> set[str]:
+    """The components whose admission policies have these words."""
+    return {component_of(it) for it in rendered.all("ValidatingAdmissionPolicy") if words in str(it["spec"])}
 
 
 PLANNING = {("reconciler", verb, it) for verb in ("list", "watch") for it in ("services", "networkpolicies")}
-SURGING = PLANNING | {("cleanup", "get", "replicasets")}
 SURGE_CASES = {
-    "the defaults": ({}, SURGING),
-    "evict": (EVICTING, set()),
-    "surge": (surging(), SURGING),
-    "surgeOnly": (surging(method="surgeOnly", evacuate=True), SURGING),
-    "requestRoom": (surging(requestRoom=True), SURGING | {("reconciler", "list", "events")}),
-    "the policy observes": (surging("observe", requestRoom=True), PLANNING),
-    "the release mutates": (surging(requestRoom=True) | {"mode": "mutate"}, PLANNING),
-    "no reconciler": (surging() | {"reconciler": {"enabled": False}}, set()),
+    "the defaults": ({}, PLANNING, True),
+    "evict": (EVICTING, set(), False),
+    "surgeOnly": (surging(method="surgeOnly", evacuate=True), PLANNING, True),
+    "requestRoom": (surging(requestRoom=True), PLANNING | {("reconciler", "list", "events")}, True),
+    "the policy observes": (surging("observe", requestRoom=True), PLANNING, False),
+    "the release mutates": (surging(requestRoom=True) | {"mode": "mutate"}, PLANNING, False),
+    "no reconciler": (surging() | {"reconciler": {"enabled": False}}, set(), False),
 }
 
 
 @pytest.mark.parametrize("case", SURGE_CASES)
 def test_surge_adds_reads_where_it_is_planned_and_a_write_only_where_it_is_enforced(case):
-    values, expected = SURGE_CASES[case]
+    values, reads, takes_out = SURGE_CASES[case]
     rendered = render(values)
 
-    assert grants(rendered) - grants(render(EVICTING)) == expected
-    assert may_change_owners(rendered) == ({"reconciler", "cleanup"} if expected >= SURGING else set())
+    assert grants(rendered) - grants(render(EVICTING)) == reads
+    assert bound_by(rendered, "hand it to its own Deployment") == ({"reconciler"} if takes_out else set())
 
 
 def test_secrets_and_the_like_are_granted_only_by_name():
@@ -112,7 +131,7 @@ def test_the_manual_gives_a_reason_for_every_grant():
 
     unexplained = [
         (component, verb, resource)
-        for component, verb, resource in sorted(grants(render(surging(requestRoom=True))))
+        for component, verb, resource in sorted(grants(render(surging(requestRoom=True), OPENSHIFT)))
         if not any(f"`{resource}`" in row and verb in row.split("|")[2] for row in rows[component])
     ]
 

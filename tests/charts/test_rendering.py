@@ -80,7 +80,7 @@ def test_by_default_every_entry_fails_open_and_aks_leaves_them_alone():
 
 
 def test_a_change_of_policy_rolls_the_pods_and_a_change_of_replicas_does_not():
-    assert render({"reconciler": {"replicas": 2}}).pods == render().pods
+    assert render({"reconciler": {"replicas": 3}}).pods == render().pods
     changed = render({"antiAffinityNodeLimit": 10}).pods
     assert all(changed[it] != render().pods[it] for it in ("webhook", "reconciler"))
 

@@ -100,9 +100,9 @@ def test_under_observe_the_webhook_cannot_fail_closed():
 
 
 def test_the_reconcilers_values_take_effect():
-    rendered = render({"reconciler": {"replicas": 2, "resources": {"limits": {"memory": "2Gi"}}}})
+    rendered = render({"reconciler": {"replicas": 3, "resources": {"limits": {"memory": "2Gi"}}}})
 
-    assert rendered.one("Deployment", "reconciler")["spec"]["replicas"] == 2
+    assert rendered.one("Deployment", "reconciler")["spec"]["replicas"] == 3
     assert rendered.container("reconciler")["resources"]["limits"] == {"memory": "2Gi"}
 
 
@@ -229,6 +229,7 @@ MISTAKES = [
     ("certs.mode", "letsencrypt"),
     ("certs.caLifetime", "1h"),
     ("certs.issuerRef", {"name": "internal"}),
+    ("ownerReferenceRights", "yes"),
     ("image.digest", "latest"),
     ("fullnameOverride", "1st"),
     ("prometheusRule", {"enabled": True, "disabled": ["NoSuchAlert"]}),

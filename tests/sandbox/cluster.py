@@ -193,10 +193,10 @@ class Cluster:
 
 
 @contextmanager
-def own_cluster(version: str | None = None):
-    """Start a new control plane, and yield a `Cluster` on it."""
+def own_cluster(version: str | None = None, **options):
+    """Start a new control plane, and yield a `Cluster` on it. Takes the keywords of `ControlPlane`."""
     with (
-        ControlPlane(version) as control_plane,
+        ControlPlane(version, **options) as control_plane,
         Kubelet(control_plane.api, control_plane.network) as kubelet,
         Cluster(control_plane, kubelet) as cluster,
     ):

@@ -38,10 +38,10 @@ class ControlPlane:
     With `large=True` the programs run without `FRUGAL_GO`, which would need too much memory.
     """
 
-    def __init__(self, version: str | None = None, *, controllers=True, large=False, gates=()):
+    def __init__(self, version: str | None = None, *, controllers=True, large=False, gates=(), plugins=()):
         self.version, self._controllers = version, controllers
         self._gates = {"feature-gates": ",".join(f"{gate}=true" for gate in gates)} if gates else {}
-        self._large = large
+        self._large, self._plugins = large, plugins
         self.processes: dict[str, Process] = {}
         self._pause = threading.Lock()
 
@@ -172,6 +172,8 @@ class ControlPlane:
             "audit-log-path": self.folder / "audit.log",
             "audit-log-maxsize": 100_000,
         }
+        if self._plugins:
+            flags["enable-admission-plugins"] = ",".join(self._plugins)
         if self._gates:
             flags |= self._gates | {"runtime-config": "api/alpha=true"}
         self._run("kube-apiserver", tool("kube-apiserver", self.version), flags)

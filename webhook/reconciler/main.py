@@ -3,17 +3,25 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from podspread.policies.backoff import Backoff
 from podspread.policies.config.schema import Config
+from podspread.policies.errors import InputError
+from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.errors import ClusterError
+from podspread.webhook.cluster.errors import ApiError, ClusterError
+from podspread.webhook.cluster.pods.patching import get_pod
+from podspread.webhook.cluster.pods.surged_pods import dry_run_put_back
 from podspread.webhook.cluster.release.lease import LeaseHolder
 from podspread.webhook.installation import Installation
+from podspread.webhook.logs import log
 from podspread.webhook.reconciler.controller import Controller
 from podspread.webhook.reconciler.environment import Environment
+from podspread.webhook.reconciler.moves.denials import MissingRight, why_refused
 from podspread.webhook.runtime import Runtime
 
 _SHORTEST_PAUSE = 0.05  # Lets a burst of changes become one turn.
@@ -22,6 +30,8 @@ _AFTER_FAILURE = Backoff(longest=5)
 _STUCK_AFTER = 600
 _LEASE_TIMEOUT = 20
 _STATE_TIMEOUT = 2
+_RIGHTS_CHANGE_WITHIN = 10  # Helm changes our Deployment first, and the admission policies after it.
+_FINISH_WITHIN = 90  # The chart's grace period outlasts these two, so the Lease is still released.
 
 
 class Reconciler:
@@ -61,11 +71,45 @@ class Reconciler:
                 self._run_once()
             else:
                 self._repeat(self._controller.turn, until=lambda: False)
+                self._finish_surges()
         finally:
             state.stop()
             cache.stop()
             if self._lease:
                 self._lease.stop()
+
+    def _finish_surges(self) -> None:
+        """Leaves open surges to the next leader, unless that could not undo them.
+
+        `helm rollback` runs no hook of the revision that it leaves, and may take away the right to put a pod
+        back. A surge can then end only by evicting its old pod, once the replacement serves.
+        """
+        self._stopping.clear()  # A second signal stops it at once.
+        self._follow_surges(seconds=_RIGHTS_CHANGE_WITHIN)
+        if any(map(self._lacks_right_to_undo, self._open_surges())):
+            log("finishing surges before stopping, as their pods may not be put back", level="warning")
+            self._follow_surges(seconds=_FINISH_WITHIN)
+
+    def _follow_surges(self, *, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        self._repeat(
+            partial(self._controller.turn, start_moves=False),
+            until=lambda: not self._open_surges() or time.monotonic() > deadline,
+        )
+
+    def _open_surges(self) -> list[MoveRecord]:
+        leads = self._lease and self._lease.held()
+        return [move for move in self._controller.store.ledger.moves.values() if leads and move.surge]
+
+    def _lacks_right_to_undo(self, move: MoveRecord) -> bool:
+        api = self._env.api.within(_STATE_TIMEOUT)
+        with suppress(ClusterError, InputError):  # Then the next leader is no worse off.
+            try:
+                if old := get_pod(api, move.workload.namespace, move.pod, uid=move.uid):
+                    dry_run_put_back(api, old)
+            except ApiError as error:
+                return isinstance(why_refused(error, move.pod, Reason.CANNOT_SURGE), MissingRight)
+        return False
 
     def _run_once(self) -> None:
         controller, deadline = self._controller, time.monotonic() + _LEASE_TIMEOUT

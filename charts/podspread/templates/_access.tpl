@@ -49,6 +49,31 @@ subjects:
 {{- end -}}
 
 {{/*
+Not empty if the release has a reconciler that may put a surged pod back. Under `observe` that takes an admission
+policy, since RBAC alone would let it change anything in a pod.
+*/}}
+{{- define "podspread.reconcilerPutsBack" -}}
+{{- $config := include "podspread.config" . | fromYaml -}}
+{{- if and $config.reconciler.enabled (or (ne $config.mode "observe") (include "podspread.hasAdmissionPolicies" .)) }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty if the API server checks who may change a pod's owner, as OpenShift's always does. */}}
+{{- define "podspread.needsOwnerReferenceRights" -}}
+{{- $chosen := .Values.ownerReferenceRights -}}
+{{- if kindIs "bool" $chosen | ternary $chosen (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}true{{ end -}}
+{{- end -}}
+
+{{/* What that check asks of an account that hands pods to these kinds. Takes (list $ RESOURCE...). */}}
+{{- define "podspread.ownerReferenceRules" }}
+{{- if include "podspread.needsOwnerReferenceRights" (first .) }}
+- {apiGroups: [""], resources: [pods], verbs: [delete]}
+{{- range rest . }}
+- {apiGroups: [apps], resources: [{{ . }}/finalizers], verbs: [update]}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
 A ValidatingAdmissionPolicy on one component's account, with its binding.
 Takes (dict "root" $ "component" NAME "subject" WORD "spec" YAML), and optionally "annotations".
 */}}
@@ -79,6 +104,31 @@ spec:
 {{- end -}}
 
 {{/*
+The admission policies on an account that may patch pods.
+Takes (dict "root" $ "component" NAME), and optionally "annotations" and the flags of podspread.podWrites.
+*/}}
+{{- define "podspread.podPolicies" -}}
+{{- if include "podspread.hasAdmissionPolicies" .root }}
+---
+{{ include "podspread.admissionPolicy" (merge (dict "subject" "pods" "spec" (include "podspread.podWrites" .)) .) }}
+{{- if include "podspread.needsOwnerReferenceRights" .root }}
+---
+{{ include "podspread.admissionPolicy" (merge (dict "subject" "deletes" "spec" (include "podspread.noPodDeletes" .)) .) }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* The check of owners only asks whether the account may delete the pod. An eviction is no DELETE to admission. */}}
+{{- define "podspread.noPodDeletes" -}}
+matchConstraints:
+  resourceRules:
+    - {operations: [DELETE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
+validations:
+  - message: podspread may not delete a pod
+    expression: "false"
+{{- end -}}
+
+{{/*
 CEL: whether two versions of a pod are the same pod inside its ReplicaSet and outside it. A Deployment names its
 ReplicaSets DEPLOYMENT-HASH. CEL cannot look an owner up, so the uid goes unchecked. Takes (list INSIDE OUTSIDE),
 each "old" or "new".
@@ -92,16 +142,13 @@ each "old" or "new".
 
 {{/*
 What an account of ours may change in a pod. Each test names what is free, so a new Kubernetes field is not.
-Takes (dict "putsBack" BOOL "takesOut" BOOL): which way it may move a pod between its ReplicaSet and its Deployment.
+It may always put a pod back in its ReplicaSet, since an earlier revision of the release may have taken one out.
+Takes a dict with two optional flags: "takesOut", and "onlyPutsBack".
 */}}
 {{- define "podspread.podWrites" -}}
-{{- $metadata := list "annotations" "generation" "managedFields" "resourceVersion" -}}
-{{- $annotations := list "podspread.dev/touched" "podspread.dev/deletion-cost" "controller.kubernetes.io/pod-deletion-cost"
+{{- $metadata := list "annotations" "labels" "ownerReferences" "generation" "managedFields" "resourceVersion" -}}
+{{- $annotations := list "podspread.dev/leaving" "podspread.dev/touched" "podspread.dev/deletion-cost" "controller.kubernetes.io/pod-deletion-cost"
   "cluster-autoscaler.kubernetes.io/is-daemonset-pod" "cluster-autoscaler.kubernetes.io/daemonset-pod" -}}
-{{- if .putsBack -}}
-  {{- $metadata = concat $metadata (list "labels" "ownerReferences") -}}
-  {{- $annotations = append $annotations "podspread.dev/leaving" -}}
-{{- end -}}
 {{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
 matchConstraints:
   resourceRules:
@@ -116,7 +163,6 @@ variables:
     expression: 'has({{ $pod }}.spec.affinity) ? dyn({{ $pod }}.spec.affinity) : dyn({})'
   - name: {{ $age }}NodeAffinity
     expression: '"nodeAffinity" in variables.{{ $age }}Affinity ? variables.{{ $age }}Affinity.nodeAffinity : dyn({})'
-  {{- if $.putsBack }}
   - name: {{ $age }}Labels
     expression: 'has({{ $pod }}.metadata.labels) ? dyn({{ $pod }}.metadata.labels) : dyn({})'
   - name: {{ $age }}Hash
@@ -128,11 +174,15 @@ variables:
   - name: {{ $age }}Controller
     expression: 'dyn((variables.{{ $age }}Owners.filter(owner, has(owner.controller) && owner.controller) + [dyn({"kind": ""})])[0])'
   {{- end }}
-  {{- end }}
 validations:
-  - message: podspread may change nothing in a pod's metadata but annotations{{ if .putsBack }}, labels and owners{{ end }}
+  {{- if .onlyPutsBack }}
+  - message: podspread may do nothing to a pod under mode observe but put it back in its ReplicaSet
+    expression: >-
+      variables.oldHash == variables.newHash + "-leaving" && object.spec == oldObject.spec &&
+      {{ include "podspread.cel.sameBut" (list "variables.newAnnotations" "variables.oldAnnotations" "podspread.dev/leaving") }}
+  {{- end }}
+  - message: podspread may change nothing in a pod's metadata but annotations, labels and owners
     expression: {{ include "podspread.cel.sameBut" (concat (list "object.metadata" "oldObject.metadata") $metadata) | squote }}
-  {{- if .putsBack }}
   - message: podspread may change no label but pod-template-hash
     expression: {{ include "podspread.cel.sameBut" (list "variables.newLabels" "variables.oldLabels" "pod-template-hash") | squote }}
   - message: podspread may change no owner but the controller
@@ -150,7 +200,6 @@ validations:
       {{- end }}) &&
       variables.oldController.apiVersion == "apps/v1" &&
       {{ include "podspread.cel.sameBut" (list "variables.newController" "variables.oldController" "kind" "name" "uid") }})
-  {{- end }}
   - message: podspread may change only its own annotations, the daemon marks and the deletion cost
     expression: {{ include "podspread.cel.sameBut" (concat (list "variables.newAnnotations" "variables.oldAnnotations") $annotations) | squote }}
   - message: podspread may change nothing in a pod's spec but scheduling gates and node affinity

@@ -27,9 +27,8 @@ gone, so it brings its own, which Helm deletes in turn.
 {{- if include "podspread.cleanup.writesPods" . }}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-{{- end }}
-{{- if (include "podspread.surge" . | fromJson).performed }}
 - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
+{{- include "podspread.ownerReferenceRules" (list . "replicasets") }}
 {{- end }}
 {{- end }}
 
@@ -47,10 +46,8 @@ gone, so it brings its own, which Helm deletes in turn.
 {{- include "podspread.account" (dict "root" . "component" "cleanup" "annotations" $hook
   "cluster" (include "podspread.cleanup.clusterRules" .)
   "namespace" (include "podspread.cleanup.namespaceRules" .)) }}
-{{- if and (include "podspread.hasAdmissionPolicies" .) (include "podspread.cleanup.writesPods" .) }}
----
-{{ include "podspread.admissionPolicy" (dict "root" . "component" "cleanup" "subject" "pods" "annotations" $hook
-  "spec" (include "podspread.podWrites" (dict "putsBack" (include "podspread.surge" . | fromJson).performed))) }}
+{{- if include "podspread.cleanup.writesPods" . }}
+{{- include "podspread.podPolicies" (dict "root" . "component" "cleanup" "annotations" $hook) }}
 {{- end }}
 ---
 {{- $secrets := list }}

@@ -91,7 +91,7 @@ def prometheus(control_plane, kubelet, shared_release, tmp_path_factory):
         (folder / "prometheus.yml").write_text(json.dumps(config))
         with Process([tool("prometheus"), f"--web.listen-address={address}"], log=folder / "log", cwd=folder):
             prometheus = Prometheus(address)
-            wait_for(lambda: len(prometheus.query("up == 1")) == 3, "Prometheus to scrape all three pods")
+            wait_for(lambda: len(prometheus.query("up == 1")) == 4, "Prometheus to scrape all four pods")
             yield prometheus
 
 

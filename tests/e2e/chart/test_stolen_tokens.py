@@ -1,9 +1,11 @@
 """What the real API server lets the chart's own tokens write, and what it refuses."""
 
+import re
 from base64 import b64encode
 
 import pytest
 
+from podspread.policies.config.values import merged
 from tests.charts.rendering import Rendered
 from tests.sandbox import objects
 from tests.sandbox.client import JSON_PATCH, MERGE_PATCH, ApiError
@@ -282,9 +284,39 @@ BEYOND_SURGE = {
 } | {name: write for name, write in HARMFUL.items() if write not in SURGE.values()}
 
 
-class TestWithSurge:
-    """These come last, as they upgrade the release."""
+def test_under_evict_the_reconciler_may_still_put_a_pod_back(reconciler):
+    assert refusal(reconciler.patch_pod, *SURGE["putting back"]) == ""
 
+
+class TestUnderObserve:
+    """This class and the next come last, as they upgrade the release."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def observing(installed, reconciler):
+        installed[1].upgrade(IDLE, {"mode": "observe"}, wait=False)
+        wait_for(lambda: refusal(reconciler.patch_pod, *NEEDED["a touch"]))
+        return reconciler
+
+    @pytest.mark.parametrize("write", ["putting back", "putting an orphan back"])
+    def test_the_reconciler_may_put_a_pod_back(self, observing, write):
+        assert refusal(observing.patch_pod, *SURGE[write]) == ""
+
+    def test_the_reconciler_may_write_nothing_else(self, observing):
+        marked = merged(inside(), NEEDED["a deletion cost"][1])
+        writes = NEEDED | HARMFUL | BEYOND_SURGE | {"a cost on the way back": ("outside", marked)}
+
+        refusals = {name: refusal(observing.patch_pod, *write) for name, write in writes.items()}
+
+        assert [
+            name for name, why in refusals.items() if not re.search("podspread may|cannot patch", why)
+        ] == []
+
+    def test_the_api_server_finds_no_fault_in_the_policies_types(self, installed, observing):
+        assert type_faults(installed[0]) == []
+
+
+class TestWithTheDefaults:
     @pytest.fixture(scope="class")
     @staticmethod
     def surging(installed, reconciler):
@@ -299,6 +331,14 @@ class TestWithSurge:
     @pytest.mark.parametrize("write", BEYOND_SURGE)
     def test_the_reconciler_may_write_nothing_else(self, surging, write):
         assert "podspread may" in refusal(surging.patch_pod, *BEYOND_SURGE[write])
+
+    def test_the_reconciler_may_not_delete_a_pod(self, installed, surging):
+        path = installed[0].api.path("Pod", "running", "shop")
+
+        assert "cannot delete" in refusal(surging.api.call, "DELETE", path, dryRun="All")
+
+    def test_as_the_threat_model_says_it_may_name_an_owner_that_does_not_exist(self, surging):
+        assert refusal(surging.patch_pod, "inside", outside(uid="false")) == ""
 
     def test_the_cleanup_may_put_a_pod_back_but_take_none_out(self, installed, surging):
         cluster, release = installed

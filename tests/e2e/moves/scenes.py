@@ -193,13 +193,15 @@ class Scene:
         self.cluster.annotate(pod, {GONE_AFTER: "0"})
 
     @contextmanager
-    def refusing_updates(self, pod: dict):
+    def refusing_updates(self, pod: dict, message="no pod may change"):
         """An admission policy refuses podspread's changes to this namespace's pods. `pod` is any of them."""
         rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}
         here = {"matchLabels": {"kubernetes.io/metadata.name": self.name}}
         spec = {
             "matchConstraints": {"resourceRules": [rule], "namespaceSelector": here},
-            "validations": [{"expression": "!request.dryRun && request.userInfo.username == 'admin'"}],
+            "validations": [
+                {"expression": "!request.dryRun && request.userInfo.username == 'admin'", "message": message}
+            ],
         }
         policy = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": self.name}}
         self.cluster.create(policy | {"kind": "ValidatingAdmissionPolicy", "spec": spec})

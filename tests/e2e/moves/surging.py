@@ -54,7 +54,8 @@ class Watched:
         self.cluster.kubelet.delay(self.scene.name, ready_after="never")
         self.scene.start(policy)
         [new] = wait_for(lambda: [it for it in self.newcomers() if has_been_tried(it)], "a replacement")
-        self.cluster.kubelet.delay(self.scene.name)
+        # Like a real pod, one that is made during a rollback is not Ready before the old one is back.
+        self.cluster.kubelet.delay(self.scene.name, ready_after=3)
         [old] = filter(is_out, self.pods())
         return old, new
 

@@ -78,6 +78,12 @@ def undo(api: Api, fresh: FreshPod) -> str | None:
     return "removed, as it has failed" if pod.finished else "evicted, as its ReplicaSet is gone"
 
 
+def dry_run_put_back(api: Api, fresh: FreshPod) -> None:
+    """Raises ApiError if the pod is out of its ReplicaSet, and may not go back."""
+    if (leaving := leaving_of(fresh.pod)) and (owner := _read_replica_set(api, fresh.pod)):
+        _set_controller(api, fresh, kinds.REPLICA_SET, owner, leaving.hash, None, dry_run=True)
+
+
 def _read_replica_set(api: Api, pod: Pod) -> Owner | None:
     ref = replica_set_of(pod)
     json = api.get(kinds.REPLICA_SET, ref.name, namespace=ref.namespace) if ref else None

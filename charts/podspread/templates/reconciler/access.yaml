@@ -17,8 +17,9 @@
 {{- if $surge.requestsRoom }}
 - {apiGroups: [""], resources: [events], verbs: [list]}
 {{- end }}
-{{- if ne $mode "observe" }}
+{{- if include "podspread.reconcilerPutsBack" . }}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- include "podspread.ownerReferenceRules" ($surge.performed | empty | ternary (list . "replicasets") (list . "replicasets" "deployments")) }}
 {{- end }}
 {{- if eq $mode "enforce" }}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -50,9 +51,7 @@
 {{- include "podspread.account" (dict "root" . "component" "reconciler" "annotations" $annotations
   "cluster" (include "podspread.reconciler.clusterRules" .)
   "namespace" (include "podspread.reconciler.namespaceRules" .)) }}
-{{- if and (include "podspread.hasAdmissionPolicies" .) (ne $config.mode "observe") }}
----
-{{ include "podspread.admissionPolicy" (dict "root" . "component" "reconciler" "subject" "pods"
-  "spec" (include "podspread.podWrites" (dict "putsBack" $surges "takesOut" $surges))) }}
+{{- if include "podspread.reconcilerPutsBack" . }}
+{{- include "podspread.podPolicies" (dict "root" . "component" "reconciler" "takesOut" $surges "onlyPutsBack" (eq $config.mode "observe")) }}
 {{- end }}
 {{- end }}

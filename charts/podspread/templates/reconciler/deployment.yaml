@@ -23,6 +23,8 @@ spec:
     spec:
       {{- include "podspread.podSettings" $component | nindent 6 }}
       {{- include "podspread.spread" $component | nindent 6 }}
+      # A leader first finishes any surge that its successor would have no right to undo.
+      terminationGracePeriodSeconds: 120
       containers:
         - {{ include "podspread.container" $component | indent 10 | trim }}
           args:
