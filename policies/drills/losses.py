@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.errors import InputError
-from podspread.policies.model import NodeSet
+from podspread.policies.model import Node, NodeSet
 from podspread.policies.model.nodes.domains import OLDER_ZONE, by_zone, zone_of
 
 SHORT_KEYS = {"zone": names.ZONE, "node": names.HOSTNAME}
@@ -60,8 +60,10 @@ def _in_a_domain(key: str, nodes: NodeSet) -> NodeSet:
 def _together(pairs: list[tuple[str, str]], nodes: NodeSet) -> Loss:
     lost = nodes.none()
     for key, value in pairs:
-        # A node's name and its hostname label may differ, and `kubectl get nodes` shows the name.
-        found = _labelled(key, nodes, [value]) or nodes.named([value] if key == names.HOSTNAME else [])
+        found = _labelled(key, nodes, [value])
+        if key == names.HOSTNAME and not found:
+            # A node's name and its hostname label may differ, and `kubectl get nodes` shows the name.
+            found = nodes.named([value]) or _with_short_name(value, nodes)
         if not found:
             hint = "; give each value a --lose of its own" if "," in value else ""
             known = listed(each.domain for each in _each_domain(key, nodes))
@@ -69,6 +71,20 @@ def _together(pairs: list[tuple[str, str]], nodes: NodeSet) -> Loss:
         lost |= found
     keys, values = zip(*pairs, strict=True)
     return Loss(keys[0] if len(set(keys)) == 1 else ",".join(keys), ",".join(values), lost)
+
+
+def _with_short_name(short: str, nodes: NodeSet) -> NodeSet:
+    """The table prints a host without its DNS domain."""
+
+    def has_it(node: Node) -> bool:
+        return short in (
+            it.partition(".")[0] for it in (node.name, node.labels.get(names.HOSTNAME, node.name))
+        )
+
+    found = nodes.where(has_it)
+    if len(found) > 1:
+        raise InputError(f"several nodes are called {short}; give one of {listed(it.name for it in found)}")
+    return found
 
 
 def _left_out(key: str, nodes: NodeSet) -> str | None:

@@ -6,12 +6,14 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
+from podspread.policies import kinds
 from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.config.windows import next_open
 from podspread.policies.eviction import holds
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
 from podspread.policies.eviction.readiness import ready_since, why_not_ready
+from podspread.policies.eviction.unlisted import unlisted
 from podspread.policies.model.steering import Pin
 from podspread.policies.moves.back_off import undone
 from podspread.policies.moves.ledger import LastMove
@@ -28,6 +30,8 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
 from podspread.policies.workloads.owners import top_owner
+
+_FOR_ANY_MOVE = (kinds.NAMESPACE, kinds.DISRUPTION_BUDGET, *kinds.FOR_MOVES)  # A namespace may be paused.
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
@@ -170,6 +174,7 @@ def _stops(group: SiblingGroup, context: Context, *, evacuating: bool = False) -
     return (
         *holds.stops(group, context),
         *filter(None, [why_not_ready(group, context, evacuating=evacuating)]),
+        *filter(None, [unlisted(_FOR_ANY_MOVE, context.snapshot)]),
     )
 
 

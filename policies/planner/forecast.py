@@ -150,9 +150,6 @@ def namespace_mistake(namespace: Namespace, config: Config) -> str | None:
 
 def _warnings(forecasts: list[Forecast], context: Context, only: str | None) -> Iterator[str]:
     if context.config.surges:
-        for kind in kinds.FOR_SURGE:
-            if not context.snapshot.knows(kind):
-                yield f"no {kind.name} was read, so the cluster is taken to have none"
         yield from _assumed_strategies(forecasts, context.snapshot)
     for each in context.snapshot.stored(kinds.NAMESPACE):
         if isinstance(each, Namespace) and only in (None, each.name):

@@ -48,6 +48,7 @@ class Snapshot:
         self._budgets: dict[str, dict[str, Budget]] = {}
         self._extras: dict[str, dict[tuple[str, str], Extra]] = {}
         self._complete: set[str] | None = None
+        self._unlisted: dict[str, str] = {}
         self._forks: list[list[tuple[Pod | None, Pod | None]]] = []
 
     @classmethod
@@ -290,7 +291,13 @@ class Snapshot:
 
     def knows(self, kind: Kind) -> bool:
         """Whether the snapshot has all objects of this kind. An input file may leave out whole kinds."""
+        if kind.qualified in self._unlisted:
+            return False
         return self._complete is None or kind.qualified in self._complete or kind.qualified in self._extras
+
+    def why_unlisted(self, kind: Kind) -> str:
+        """Why the cluster would not list this kind, or "". A file may also merely lack a kind."""
+        return self._unlisted.get(kind.qualified, "")
 
     # Following a cluster
 
@@ -299,9 +306,12 @@ class Snapshot:
         """Every kind that the core or a filter reads."""
         return kinds.distinct((*kinds.CORE, *(kind for each in self._filter_types for kind in each.kinds)))
 
-    def know_only(self, complete: Iterable[str]) -> None:
-        """Marks every kind as unknown, except these (`Kind.group`) and those with a stored object."""
-        self._complete = set(complete)
+    def know_only(self, complete: Iterable[str], *, unlisted: Mapping[str, str] | None = None) -> None:
+        """Marks every kind as unknown, except these (`Kind.group`) and those with a stored object.
+
+        `unlisted` has the kinds whose listing failed, each with the cause.
+        """
+        self._complete, self._unlisted = set(complete), dict(unlisted or {})
 
     def stored(self, kind: Kind) -> list[Object]:
         if kind in kinds.OWNERS:

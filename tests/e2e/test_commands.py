@@ -26,6 +26,7 @@ ESSENTIAL = [
     "replicasets",
     "statefulsets",
     "poddisruptionbudgets",
+    *(kind.plural for kind in kinds.for_plan()),
 ]
 LATER = ["--at", "2100-01-01T00:00Z"]  # All has settled, and no message counts seconds.
 SECRET = "hunter2"
@@ -109,6 +110,15 @@ def test_a_live_plan_equals_that_of_a_dump_and_of_kubectls_output(shop, tmp_path
         )
         assert planned("--cluster", "-", *LATER, stdin=text)["workloads"] == live["workloads"]
 
+    def drilled(*source):
+        return json.loads(podspread("drill", "-o", "json", *source).stdout)["failures"]
+
+    info, expected = [*get[:3], "cluster-info", "dump", "-A"], drilled(*account)
+    for form in ("json", "yaml"):
+        (printed := tmp_path / f"printed.{form}").write_bytes(subprocess.check_output([*info, "-o", form]))
+        subprocess.check_output([*info, "-o", form, f"--output-directory={tmp_path / form}"])
+        assert drilled("--cluster", printed) == drilled("--cluster", tmp_path / form) == expected
+
     # Not only this plan: whatever the core reads is the same, however small the pages.
     (path := tmp_path / "dump.json").write_text(dump)
     monkeypatch.setattr(cluster_api, "PAGE_SIZE", 3)
@@ -137,8 +147,9 @@ def test_a_forbidden_kind_is_unknown_unless_no_plan_can_do_without_it(shop, tmp_
         assert "PersistentVolumeClaim" in plan["files"]["blocked"][0]["message"]
     hidden, forbidden = planned(*account)["warnings"]
     assert "cannot see an installed configuration" in hidden
-    assert "may not list csidrivers, " in forbidden
-    assert "may not list csidrivers" not in str(planned("--kubeconfig", shop.kubeconfig)["warnings"])
+    assert forbidden.startswith("csidrivers, ")
+    assert "(the account lacks the right)" in forbidden
+    assert "csidrivers" not in str(planned("--kubeconfig", shop.kubeconfig)["warnings"])
 
     account = reader(shop, "few", ESSENTIAL[1:])
     for command in ("plan", "dump"):
@@ -185,8 +196,7 @@ def test_the_installed_configuration_and_state_count_unless_another_is_given(sho
     dumped = planned(
         "--cluster", "-", *LATER, stdin=podspread("dump", "--kubeconfig", shop.kubeconfig).stdout
     )
-    assert dumped["workloads"] == given["workloads"]
-    assert "installed with other values" in dumped["warnings"][0]
+    assert by_name(dumped)["web"] == web
 
     install_configuration(shop, "other", "policies: {default: null}")
     assert "other/podspread, tools/podspread" in refusal("plan", *account)

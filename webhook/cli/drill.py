@@ -26,6 +26,13 @@ from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cli.subject import read_subject, subject_options
 
+_NEEDED_TO_PASS = {
+    "down": (kinds.SERVICE, *kinds.WEBHOOK_CONFIGURATIONS),
+    "budget": (kinds.DISRUPTION_BUDGET,),
+    "stuck": kinds.FOR_DRILL,
+    "affected": (kinds.SERVICE,),
+}
+
 
 @click.command()
 @workload_argument
@@ -112,6 +119,8 @@ def drill(
         draw(drill_table(result, warnings, after_plan=after_plan, detailed=everything or bool(workload)))
     if fails(result, fail_on):
         sys.exit(1)
+    for name in fail_on:
+        subject.require((kinds.REPLICA_SET, *_NEEDED_TO_PASS[name]), check=f"--fail-on {name}")
 
 
 def _is_chosen(namespace: str | None, name: str | None, owner: OwnerRef) -> bool:

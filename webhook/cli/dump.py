@@ -35,26 +35,26 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
         installed = find_installed(api, which=installation)
     time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     complete: set[str] = set()
+    unlisted: dict[str, str] = {}
     seen = Snapshot()  # Only the Services, and what the pods run.
     # The List opens with its first item, so that a cluster which refuses us leaves no half of a file.
     before = b'{"apiVersion":"v1","kind":"List","items":[\n'
-    for item in _items(api, complete, seen):
+    for item in _items(api, complete, unlisted, seen):
         sys.stdout.buffer.write(before + ascii_json(item))
         before = b",\n"
-    ending = msgspec.json.encode(
-        DumpNote(VERSION, time, (*sorted(complete), *FIELDS), installed, shareable(seen))
-    )
+    known = (*sorted(complete - unlisted.keys()), *FIELDS)
+    ending = msgspec.json.encode(DumpNote(VERSION, time, known, installed, shareable(seen), unlisted))
     sys.stdout.buffer.write(b'\n],"%b":%b}\n' % (KEY.encode(), ascii_json(ending)))
 
 
-def _items(api: Api, complete: set[str], seen: Snapshot) -> Iterator[bytes]:
+def _items(api: Api, complete: set[str], unlisted: dict[str, str], seen: Snapshot) -> Iterator[bytes]:
     every = distinct((*Snapshot().kinds, *FOR_DUMP))
     wanted = list(filter(can_be_dumped, every))
     handles: dict[str, str] = {}
-    if unlisted := sorted(kind.plural for kind in every if kind not in wanted):
-        note(f"Left out, as their plugin does not list the `fields` to keep: {', '.join(unlisted)}.")
+    if unfit := sorted(kind.plural for kind in every if kind not in wanted):
+        note(f"Left out, as their plugin does not list the `fields` to keep: {', '.join(unfit)}.")
     with Progress(enabled=not sys.stdout.isatty()) as progress:
-        for kind, items in listings(api, wanted, progress=progress.reading):
+        for kind, items in listings(api, wanted, unlisted, progress=progress.reading):
             complete.add(kind.qualified)
             for item in items:
                 yield redacted(kind, item, handles)
@@ -62,5 +62,6 @@ def _items(api: Api, complete: set[str], seen: Snapshot) -> Iterator[bytes]:
                     seen.programs.read(decode(kind, item), item)
                 elif kind == SERVICE:
                     seen.put(decode(kind, item))
-    if refused := sorted({kind.plural for kind in wanted if kind.qualified not in complete}):
-        note(f"Left out, as this account may not list them: {', '.join(refused)}.")
+    for kind in wanted:
+        if cause := unlisted.get(kind.qualified):
+            note(f"Left out {kind.plural}, as {cause}.")

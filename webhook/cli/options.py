@@ -68,7 +68,8 @@ def optional_config_options(command: Command) -> Command:
         if len(values) + (config is not None) > 1:
             raise click.UsageError("give one --config or one --values, not more")
         path = values[0] if values else config
-        if [path, others.get("cluster"), *others.get("files", ())].count(STANDARD_INPUT) > 1:
+        paths = [path, others.get("cluster"), *others.get("clusters", ()), *others.get("files", ())]
+        if paths.count(STANDARD_INPUT) > 1:
             raise click.UsageError("only one file can come from standard input")
         if path is None:
             return command(config=None, **others)

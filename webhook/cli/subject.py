@@ -1,6 +1,6 @@
 """Finds the cluster and the configuration that `plan` and `drill` work on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,8 @@ from podspread.policies.errors import InputError
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner import Plan, make_plan
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.webhook.cli.input.files import read_cluster_file
+from podspread.webhook.cli.input.files import read_cluster_files
+from podspread.webhook.cli.input.gaps import gaps_in
 from podspread.webhook.cli.input.text import name_of
 from podspread.webhook.cli.options import (
     FILE,
@@ -28,12 +29,26 @@ from podspread.webhook.cluster.api import connect
 from podspread.webhook.cluster.list_all import read_cluster
 from podspread.webhook.cluster.release.find_release import Hidden, Installed, find_installed
 
+_FEWEST_NAMESPACES = 4  # Kubernetes makes them itself.
+
 
 class Subject(NamedTuple):
     snapshot: Snapshot
     config: Config
     installed: Installed | None
     warnings: list[str]
+    cluster_info_namespaces: int = 0  # Zero unless it is from `kubectl cluster-info dump`.
+
+    def require(self, needed: Iterable[kinds.Kind], *, check: str) -> None:
+        """A check that has found nothing passes only if nothing that it needs is known to be missing."""
+        cannot = f"{check} found nothing, but cannot pass, as"
+        if 0 < self.cluster_info_namespaces < _FEWEST_NAMESPACES:
+            raise InputError(f"{cannot} the input has only some namespaces; give `cluster-info dump` -A")
+        # Every cluster has Namespaces, and `cluster-info dump` never asks for budgets.
+        left_out = (kinds.NAMESPACE, *([kinds.DISRUPTION_BUDGET] if self.cluster_info_namespaces else []))
+        for kind in needed:
+            if self.snapshot.why_unlisted(kind) or (kind in left_out and not self.snapshot.knows(kind)):
+                raise InputError(f"{cannot} it needs the cluster's {kind.plural}, and those are unknown")
 
     def planner(self, progress: Progress, policy: str | None) -> partial[Plan]:
         """`make_plan` for this cluster, trying `policy` on the pods that have none."""
@@ -58,8 +73,8 @@ class Subject(NamedTuple):
 
 def subject_options(command: Command) -> Command:
     """The options that `read_subject` takes as keywords, except --namespace and --policy."""
-    text = "From `podspread dump` or kubectl; - is standard input."
-    file = click.option("--cluster", type=FILE, metavar="FILE", help=text)
+    text = "A file or folder from `podspread dump` or kubectl; - is standard input. May be repeated."
+    file = click.option("--cluster", "clusters", type=FILE, metavar="FILE", multiple=True, help=text)
     return file(optional_config_options(cluster_options(which_installation_option(command))))
 
 
@@ -70,24 +85,24 @@ def read_subject(
     programs: bool = False,
     namespace: str | None,
     policy: str | None,
-    cluster: str | None,
+    clusters: Sequence[str],
     config: Config | None,
     **live: str | None,
 ) -> Subject:
-    """Reads the file or the live cluster, and checks that it has the namespace and the policy.
+    """Reads the files or the live cluster, and checks that it has the namespace and the policy.
 
     `also` names the kinds that the command reads besides the snapshot's own, and `programs` asks for what
     pods run, which only a drill needs.
     """
-    if cluster is not None and (given := [name for name, value in live.items() if value]):
+    if clusters and (given := [name for name, value in live.items() if value]):
         raise click.UsageError(f"--{given[0]} is for a live cluster; leave out either it or --cluster")
     subject = (
-        _live(also, programs, config, progress, **live)
-        if cluster is None
-        else _filed(cluster, also, programs, config, progress)
+        _filed(clusters, also, programs, config, progress)
+        if clusters
+        else _live(also, programs, config, progress, **live)
     )
     _check_choices(subject, namespace, policy)
-    if subject.installed and not config and cluster is None:
+    if subject.installed and not config:
         progress.show("")
         note(f"Using the configuration installed as {subject.installed}.")
     return subject
@@ -111,11 +126,7 @@ def _live(
         installed, warnings = None, [] if config else [f"{error}; these are the defaults"]
     config = config or (_installed_config(installed) if installed else load_config())
     snapshot = read_cluster(api, also, programs=programs, progress=progress.reading)
-    if refused := sorted({kind.plural for kind in snapshot.kinds if not snapshot.knows(kind)}):
-        warnings.append(
-            f"this account may not list {', '.join(refused)}; a move that depends on them "
-            "may be missing or wrong"
-        )
+    warnings += gaps_in(snapshot, also, is_file=False)
     return Subject(snapshot, config, installed, warnings)
 
 
@@ -130,43 +141,18 @@ def _installed_config(installed: Installed) -> Config:
 
 
 def _filed(
-    path: str, also: Sequence[kinds.Kind], programs: bool, config: Config | None, progress: Progress
+    paths: Sequence[str],
+    also: Sequence[kinds.Kind],
+    programs: bool,
+    config: Config | None,
+    progress: Progress,
 ) -> Subject:
-    progress.show(f"Reading {name_of(path)}")
-    snapshot, dumped = read_cluster_file(
-        path, needed=(kinds.NODE, kinds.NAMESPACE), also=also, programs=programs
-    )
+    progress.show(f"Reading {', '.join(map(name_of, paths))}")
+    snapshot, dumped, cluster_info_namespaces = read_cluster_files(paths, also=also, programs=programs)
     installed = dumped.installed if dumped else None
-    warnings = dumped.warnings() if dumped else _gaps_in(snapshot)
-    if installed and not config and not _has_defaults(installed):
-        warnings.append(
-            f"these are the defaults, but {installed} was installed with other values; "
-            "for --config, the dump has them under podspread.installed.config"
-        )
-    return Subject(snapshot, config or load_config(), installed, warnings)
-
-
-def _has_defaults(installed: Installed) -> bool:
-    try:
-        return load_config(installed.config) == load_config()
-    except InputError:
-        return False
-
-
-def _gaps_in(snapshot: Snapshot) -> list[str]:
-    """Signs that kubectl was asked for less than a plan needs."""
-    if not (populated := list(snapshot.pods.namespaces())):
-        return ["the file has no running pods; make it with `kubectl get ...,pods -A`"]
-    gaps = []
-    if not any(node.ready for node in snapshot.nodes):
-        gaps.append("no node of the file has the condition Ready, so no pod can move")
-    if absent := sorted(name for name in populated if not snapshot.namespace(name)):
-        gaps.append(
-            f"the file has pods of namespaces that it lacks, such as {absent[0]}; they count as unlabelled"
-        )
-    if not snapshot.stored(kinds.DISRUPTION_BUDGET):
-        gaps.append("the file has no PodDisruptionBudget, so the cluster is taken to have none")
-    return gaps
+    config = config or (_installed_config(installed) if installed else load_config())
+    warnings = [*(dumped.warnings() if dumped else ()), *gaps_in(snapshot, also, is_file=True)]
+    return Subject(snapshot, config, installed, warnings, cluster_info_namespaces)
 
 
 def _check_choices(subject: Subject, namespace: str | None, policy: str | None) -> None:

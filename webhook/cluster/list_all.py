@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
 
 from podspread.policies import kinds
 from podspread.policies.kinds import Kind
@@ -15,42 +14,52 @@ from podspread.webhook.cluster.pods.patching import UNFINISHED
 
 Progress = Callable[[Kind, int], None]  # How many objects of the kind have been read so far.
 
-_ESSENTIAL = frozenset(kinds.CORE) - {kinds.REPLICATION_CONTROLLER}
+_ESSENTIAL = (kinds.NODE, kinds.POD)
 
 
 def read_cluster(
     api: Api, also: Iterable[Kind], *, programs: bool = False, progress: Progress | None = None
 ) -> Snapshot:
-    """The snapshot's own kinds, and `also` these. An optional kind that RBAC forbids is marked as unknown."""
+    """The snapshot's own kinds, and `also` these. A kind that cannot be listed is marked as such."""
     snapshot = Snapshot()
-    complete, wanted = [], dict.fromkeys((*snapshot.kinds, *also))
+    wanted = kinds.distinct((*snapshot.kinds, *also))
+    unlisted: dict[str, str] = {}
     with without_collection():
-        for kind, items in listings(api, wanted, progress=progress):
-            complete.append(kind.qualified)
+        for kind, items in listings(api, wanted, unlisted, progress=progress):
             for item in items:
                 snapshot.put(obj := decode(kind, item))
                 if programs:
                     snapshot.programs.read(obj, item)
-    snapshot.know_only(complete)
+    snapshot.know_only((kind.qualified for kind in wanted), unlisted=unlisted)
     return snapshot
 
 
 def listings(
-    api: Api, wanted: Iterable[Kind], *, progress: Progress | None = None
+    api: Api, wanted: Iterable[Kind], unlisted: dict[str, str], *, progress: Progress | None = None
 ) -> Iterator[tuple[Kind, Iterator[Json]]]:
-    """Each kind that we may list, with its objects: in the first of its versions that has any."""
+    """Each kind with its objects, in the first of its versions that has any.
+
+    If a listing fails, even halfway, it ends there, and `unlisted` gets its `Kind.group` and the cause.
+    """
     found: set[str] = set()
-    for kind in map(api.served_version, wanted):
-        if kind.qualified in found:
-            continue
-        items = api.list(kind, fields=UNFINISHED if kind == kinds.POD else "")
-        if (first := _first_of(kind, items)) is None:
-            continue
-        if first:
-            found.add(kind.qualified)
-        elif kind == kinds.NAMESPACE:
+
+    def objects(kind: Kind) -> Iterator[Json]:
+        with _noting_failure(api, kind, unlisted):
+            for count, item in enumerate(api.list(kind, fields=UNFINISHED if kind == kinds.POD else "")):
+                if count % PAGE_SIZE == 0:
+                    found.add(kind.qualified)
+                    if progress:
+                        progress(kind, count)
+                yield item
+        if kind == kinds.NAMESPACE and kind.qualified not in (*found, *unlisted):
             raise ClusterError("the server has no namespaces, so it is not a Kubernetes API server")
-        yield kind, _reported(kind, chain(first, items), progress) if progress else chain(first, items)
+
+    for kind in wanted:
+        served = None
+        with _noting_failure(api, kind, unlisted):
+            served = api.served_version(kind)
+        if served and kind.qualified not in found:
+            yield served, objects(served)
 
 
 @contextmanager
@@ -65,22 +74,28 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _first_of(kind: Kind, items: Iterator[Json]) -> list[Json] | None:
+@contextmanager
+def _noting_failure(api: Api, kind: Kind, unlisted: dict[str, str]) -> Iterator[None]:
+    """A dump keeps the cause, so that names neither the account nor the server."""
     try:
-        return list(islice(items, 1))
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        if kind in _ESSENTIAL:
+        yield
+    except ClusterError as error:
+        status = error.status if isinstance(error, ApiError) else None
+        if isinstance(error, ApiError) and status == 403 and kind in _ESSENTIAL:
             raise ClusterError(
                 f"this account may not list {kind.plural} across the cluster ({error.message}). "
                 "Ask for that right, or for a file from `podspread dump`."
             ) from None
-        return None
+        if status == 401 or kind in _ESSENTIAL:
+            raise
+        if status != 403:
+            unlisted[kind.qualified] = f"the API server answered {status}" if status else "the request failed"
+        elif _may_be_served(api, kind):  # RBAC also refuses a kind that the cluster does not have.
+            unlisted[kind.qualified] = "the account lacks the right"
 
 
-def _reported(kind: Kind, items: Iterator[Json], progress: Progress) -> Iterator[Json]:
-    for count, item in enumerate(items):
-        if count % PAGE_SIZE == 0:
-            progress(kind, count)
-        yield item
+def _may_be_served(api: Api, kind: Kind) -> bool:
+    try:
+        return api.serves(kind)
+    except ClusterError:
+        return True

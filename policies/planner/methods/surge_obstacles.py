@@ -8,6 +8,7 @@ import msgspec
 
 from podspread.policies import kinds, names
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.unlisted import unlisted
 from podspread.policies.model import DEPLOYMENT, REPLICA_SET, Owner, OwnerRef, Pod, Selector
 from podspread.policies.model.annotations.leaving import as_detached
 from podspread.policies.model.decoding.pod_selectors import SelectingSpec
@@ -43,6 +44,8 @@ def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
         return _cannot_surge(
             f"{selector} selects pod {pod.name} by {names.TEMPLATE_HASH}", "Select by other labels"
         )
+    if block := unlisted(kinds.FOR_SURGE, snapshot):
+        return Obstacle(block, may_evict=False)
     if context.now < (until := context.ledger.no_surge_until):
         return Obstacle(
             not_settled(f"podspread is being upgraded; no surge until {clock_time(until)}", until), False

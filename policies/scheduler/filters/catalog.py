@@ -82,6 +82,11 @@ class Catalog(Generic[_T]):
         if not self._snapshot.knows(self._kind):
             raise CannotPredict.for_lack_of(self._kind, need)
 
+    def require_listed(self, need: str) -> None:
+        """Like `require_known`, but lets a file lack the kind, as most files do."""
+        if self._snapshot.why_unlisted(self._kind):
+            self.require_known(need)
+
     def _convert(self, obj: dict[str, Any]) -> _T:
         try:
             return msgspec.convert(obj, self._struct)

@@ -62,6 +62,14 @@ def test_a_node_can_be_named_although_its_hostname_label_differs():
     assert failure(scene, "node=b1.example.com")["nodes"] == failure(scene, "node=b1")["nodes"] == 1
 
 
+def test_a_node_can_be_named_as_the_table_prints_it_unless_that_names_several():
+    scene = Scene("ip-10-0-1-7.eu.internal", "b1", "b1.old.example", "c1.one.example", "c1.two.example")
+
+    assert [failure(scene, f"node={name}")["nodes"] for name in ("ip-10-0-1-7", "b1")] == [1, 1]
+    with pytest.raises(policies.InputError, match=r"several nodes are called c1; .*c1\.two\.example"):
+        failure(scene, "node=c1")
+
+
 def test_nodes_in_no_zone_are_named_and_without_any_zone_only_nodes_are_lost():
     scene = Scene()
     scene.node("x1", zone=None)

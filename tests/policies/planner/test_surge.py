@@ -6,9 +6,8 @@ import pytest
 
 from podspread.policies import kinds, names
 from podspread.policies.formats.redaction import redacted
-from podspread.policies.planner import make_plan
 from tests import builders as make
-from tests.policies.scenes import NOW, TIGHT, Scene, config, messages, planned, ready, reasons, reference
+from tests.policies.scenes import TIGHT, Scene, config, messages, planned, ready, reasons, reference
 from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, ZONE
 
@@ -156,15 +155,6 @@ def test_under_auto_a_closed_budget_forbids_asking_for_a_node_but_not_an_evacuat
     scene.node("b1")
     scene.cordon("a1", since=1)
     assert outcome(plan(scene, "auto", evacuate=True))[0] == [("surge", "b1")] * 2
-
-
-@pytest.mark.parametrize(("method", "warnings"), [("surge", 2), ("evict", 0)])
-def test_plan_says_when_it_takes_there_to_be_no_services_or_network_policies(method, warnings):
-    (snapshot := pair().snapshot()).know_only([])
-
-    found = make_plan(snapshot, config(rebalance={"method": method}), now=NOW).to_dict()["warnings"]
-
-    assert sum("taken to have none" in each for each in found) == warnings
 
 
 def test_a_dump_keeps_only_the_selectors_of_services_and_network_policies():

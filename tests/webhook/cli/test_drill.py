@@ -1,5 +1,6 @@
 import json
 import sys
+from unittest.mock import ANY
 
 import pytest
 
@@ -37,7 +38,7 @@ def test_the_json_has_the_documented_fields():
     web |= {"together": [], "quorum": None, "acceptedRisk": None}
     failure = {"topologyKey": ZONE, "domain": "c", "nodes": 2, "lacking": {"cpu": "500m"}, "preemption": None}
     failure |= {"cluster": [], "warnings": [], "workloads": [web], "affected": []}
-    assert drill(scene, "--lose", "zone=c") == {"failures": [failure], "warnings": []}
+    assert drill(scene, "--lose", "zone=c") == {"failures": [failure], "warnings": [ANY]}
 
 
 def test_by_default_each_zone_and_each_node_is_lost_without_a_server_or_anything_only_unix_has():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from podspread.webhook.cli.input.dump_format import FIELDS, VERSION
-from podspread.webhook.cli.input.files import read_cluster_file
+from podspread.webhook.cli.input.files import read_snapshot
 from tests.policies.drills.drilling import three_zones
 from tests.webhook.cli.running import planned, podspread
 
@@ -42,7 +42,7 @@ def test_only_what_the_api_server_added_gets_a_time_limit_whatever_other_pods_ha
     tmp_path, note, authors, added, limits, beside
 ):
     path = dump(tmp_path, note, authors=authors, added=added, beside=beside)
-    pods = [pod for pod in read_cluster_file(str(path), needed=()).snapshot.pods if "web" in pod.name]
+    pods = [pod for pod in read_snapshot(str(path)).pods if "web" in pod.name]
 
     assert [tuple(each.seconds for each in pod.spec.tolerations) for pod in pods] == [limits] * 2
 

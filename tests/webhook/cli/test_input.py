@@ -87,7 +87,7 @@ def read(request, tmp_path, monkeypatch):
 def read_file(folder: Path, content):
     path = folder / "cluster"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return files.read_cluster_file(str(path), needed=(kinds.NODE, kinds.NAMESPACE)).snapshot
+    return files.read_snapshot(str(path))
 
 
 def contents(snapshot):
@@ -132,7 +132,6 @@ def without(kind):
     [
         pytest.param("", "holds no objects", id="empty"),
         pytest.param(without("Node"), "has no nodes; make it with", id="no nodes"),
-        pytest.param(without("Namespace"), "has no namespaces", id="no namespaces"),
         pytest.param(
             YAML.replace("nodeName: a1", "nodeName: a1\n    nodeName: b1"),
             r"line \d+: duplicate key 'nodeName'",

@@ -84,10 +84,10 @@ def test_check_says_when_it_had_nothing_to_check(placed, namespace, why):
 
 def test_it_says_what_a_file_seems_to_lack():
     (warning,) = planned("--cluster", "-", stdin=example_without("PodDisruptionBudget"))["warnings"]
-    assert "no PodDisruptionBudget" in warning
+    assert "unknown: poddisruptionbudgets." in warning
     unready = example_without().replace('"Ready"', '"READY"')
     assert (
-        "no node of the file has the condition Ready"
+        "no node of the input has the condition Ready"
         in planned("--cluster", "-", stdin=unready)["warnings"][0]
     )
     assert "no running pods" in podspread("plan", "--cluster", "-", stdin=example_without("Pod")).stdout

@@ -213,7 +213,7 @@ def test_a_kind_is_listed_and_watched_in_the_newest_version_that_is_served(clust
     assert paths == {f"/apis/resource.k8s.io/{version}/devicetaintrules"}
 
     script(cluster, *discovery, page("rule"))
-    [(kind, items)] = listings(cluster.connect(), [TAINT_RULE])
+    [(kind, items)] = listings(cluster.connect(), [TAINT_RULE], {})
     assert (kind.api_version, len(list(items))) == (f"resource.k8s.io/{version}", 1)
 
 

@@ -56,6 +56,7 @@ class DumpNote(msgspec.Struct, frozen=True):
     complete: tuple[str, ...]  # Each Kind.group that was listed in full, and the FIELDS recorded.
     installed: Installed | None = None
     programs: tuple[tuple[OwnerRef, Program], ...] = ()  # As `shareable` leaves them.
+    unlisted: dict[str, str] = {}  # Each Kind.group that the cluster would not list, with the cause.
 
     def warnings(self) -> list[str]:
         unknown = ", ".join(name for name in FIELDS if name not in self.complete)

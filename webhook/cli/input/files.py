@@ -1,6 +1,6 @@
 """Files of Kubernetes objects: a cluster for `--cluster`, or manifests for `mutate`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ import msgspec
 
 from podspread.policies import kinds
 from podspread.policies.errors import InputError
+from podspread.policies.formats.cluster_info import without_logs
 from podspread.policies.formats.documents import looks_like_json, read_documents
 from podspread.policies.formats.json_stream import read_large_json
 from podspread.policies.formats.manifests import is_list, item_type, misspelt, objects_in
@@ -17,44 +18,49 @@ from podspread.policies.model import Extra, Object, Owner, Pod
 from podspread.policies.model.decoding.decode import decode, decode_array, from_dict, to_json
 from podspread.policies.scheduler.snapshot import Snapshot, kind_of
 from podspread.webhook.cli.input.dump_format import KEY, DumpNote, migrate, read_note
-from podspread.webhook.cli.input.text import reading, text_of
+from podspread.webhook.cli.input.text import files_in, name_of, reading, text_of
 from podspread.webhook.cluster.list_all import without_collection
 
 MAX_MANIFESTS = 16 << 20
 MAX_OBJECTS = 1_000_000
-HOW_TO_DUMP = "`podspread dump`, or `kubectl get nodes,ns,pods,deploy,rs,sts,pv,pvc,pdb -A -o json`"
+HOW_TO_DUMP = (
+    "`podspread dump`, or `kubectl get nodes,ns,pods,deploy,rs,sts,pv,pvc,pdb,svc,netpol -A -o json`"
+)
 
 _PIECES_READ_WHOLE = 4  # Only files this small are checked for duplicate JSON keys: it is ten times slower.
 
 
-class ClusterFile(NamedTuple):
+class ClusterFiles(NamedTuple):
     snapshot: Snapshot
     note: DumpNote | None  # Only `podspread dump` writes one.
+    cluster_info_namespaces: int  # How many namespaces `kubectl cluster-info dump` went through.
 
 
 def read_snapshot(path: str) -> Snapshot:
-    """Read a cluster file for admission, which needs only its nodes."""
-    return read_cluster_file(path, needed=[kinds.NODE]).snapshot
+    """Read a cluster for admission, which needs only its nodes."""
+    return read_cluster_files([path]).snapshot
 
 
-def read_cluster_file(
-    path: str, *, needed: Iterable[kinds.Kind], also: Iterable[kinds.Kind] = (), programs: bool = False
-) -> ClusterFile:
-    """Keeps the snapshot's own kinds, and `also` these."""
+def read_cluster_files(
+    paths: Sequence[str], *, also: Iterable[kinds.Kind] = (), programs: bool = False
+) -> ClusterFiles:
+    """Files and folders, as one cluster. Keeps the snapshot's own kinds, and `also` these."""
     loader = _Loader(also, programs)
-    with reading(path) as pieces, without_collection():
-        loader.load(pieces)
-        if not loader.seen:
-            raise InputError(f"it holds no objects of a cluster; make it with {HOW_TO_DUMP}")
-        if missing := [kind.plural for kind in needed if kind.qualified not in loader.seen]:
-            raise InputError(f"it has no {' and no '.join(missing)}; make it with {HOW_TO_DUMP}")
+    with without_collection():
+        for path in files_in(paths):
+            with reading(path, sieve=without_logs) as pieces:
+                loader.load(pieces)
+        if kinds.NODE.qualified not in loader.seen:
+            lack = "has no nodes" if loader.seen else "holds no objects of a cluster"
+            raise InputError(f"{', '.join(map(name_of, paths))}: it {lack}; make it with {HOW_TO_DUMP}")
         if loader.note:
             migrate(loader.snapshot, loader.note)
             loader.snapshot.programs.update(loader.note.programs if programs else ())
-    # kubectl's output cannot tell "none" from "not asked for", and many clusters have no PDBs.
-    complete = loader.note.complete if loader.note else (kinds.DISRUPTION_BUDGET.qualified,)
-    loader.snapshot.know_only((*loader.seen, *complete))
-    return ClusterFile(loader.snapshot, loader.note)
+    complete, unlisted = (loader.note.complete, loader.note.unlisted) if loader.note else ((), {})
+    # Another file may make up for what a dump could not list.
+    unlisted = {kind: cause for kind, cause in unlisted.items() if kind not in loader.seen_beside_dump}
+    loader.snapshot.know_only((*loader.seen, *complete), unlisted=unlisted)
+    return ClusterFiles(loader.snapshot, loader.note, loader.event_lists)
 
 
 def read_manifests(pieces: Iterable[bytes]) -> list[dict[str, Any]]:
@@ -68,10 +74,16 @@ class _Loader:
         self._programs = self.snapshot.programs if programs else None
         self.note: DumpNote | None = None
         self.seen: set[str] = set()
+        self.seen_beside_dump: set[str] = set()
         self._wanted = {kind.qualified for kind in (*self.snapshot.kinds, *also)}
         self._count = 0
+        self.event_lists = 0  # `kubectl cluster-info dump` starts each namespace with one.
+        self._event_lists_before = 0
+        self._files = 0
 
     def load(self, pieces: Iterator[bytes]) -> None:
+        self._files += 1
+        self._event_lists_before = self.event_lists
         start = list(islice(pieces, _PIECES_READ_WHOLE + 1))
         is_json = looks_like_json(start[0][:4096].decode("latin-1")) if start else False
         documents: Iterable[Any]
@@ -82,13 +94,18 @@ class _Loader:
         else:
             documents = read_yaml(chain(start, pieces), self._decode_early)
         for document in documents:
+            before, self.seen = self.seen, set()
             self._add(document, closed=is_json)
+            if not (is_list(document) and KEY in document):
+                self.seen_beside_dump |= self.seen
+            self.seen |= before
 
     def _add(self, document: Any, *, closed: bool) -> None:
         if is_list(document) and KEY in document:
-            if self.note:
-                raise InputError("it holds two dumps; keep one")
-            self.note = read_note(document[KEY])
+            note = read_note(document[KEY])
+            if self.note not in (None, note):
+                raise InputError("there are two dumps; keep one")
+            self.note = note
         for each in objects_in(document, closed=closed):
             if obj := self._decode(each) if isinstance(each, dict) else each:
                 self._put(obj)
@@ -96,16 +113,27 @@ class _Loader:
             self._saw_list_of(kinds.qualified(typed["apiVersion"], typed["kind"]))
 
     def _saw_list_of(self, kind: str) -> None:
-        if kind not in (kinds.NODE.qualified, kinds.NAMESPACE.qualified):
+        self.event_lists += kind == "Event"
+        if kind in self._wanted and kind not in (kinds.NODE.qualified, kinds.NAMESPACE.qualified):
             self.seen.add(kind)
 
     def _put(self, obj: Object) -> None:
         if (kind := "Pod" if type(obj) is Pod else kind_of(obj)) not in self._wanted:
             return
         if (other := self.snapshot.counterpart(obj)) and other != obj:
-            raise InputError(f"it has two different versions of {_describe(obj)}; keep one")
+            self._refuse_second_version(obj)
         self.seen.add(kind)
         self.snapshot.put(obj)
+
+    def _refuse_second_version(self, obj: Object) -> None:
+        """Two versions are of two moments, or of two clusters, and a mix of those may never have existed.
+
+        But `kubectl cluster-info dump` lists kube-system twice if that is the current namespace.
+        """
+        if self.event_lists - self._event_lists_before > 1:
+            return
+        where = "it has" if self._files == 1 else "with the files before it, there are"
+        raise InputError(f"{where} two different versions of {_describe(obj)}; keep one")
 
     def _decode(self, obj: dict[str, Any]) -> Object | None:
         self._tally(1)

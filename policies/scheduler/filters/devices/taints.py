@@ -13,7 +13,7 @@ from podspread.policies.scheduler.view import ClusterView
 
 
 class DeviceTaints:
-    """An input without DeviceTaintRules is taken to have none, as most clusters do not serve the kind."""
+    """A file without DeviceTaintRules is taken to have none, as most clusters do not serve the kind."""
 
     def __init__(self, snapshot: ClusterView) -> None:
         self._snapshot = snapshot
@@ -63,7 +63,9 @@ class DeviceTaints:
 
     @cached_property
     def _rules(self) -> list[api.TaintRule]:
-        return list(Catalog(self._snapshot, api.TAINT_RULE, api.TaintRule))
+        rules = Catalog(self._snapshot, api.TAINT_RULE, api.TaintRule)
+        rules.require_listed("the move depends on the devices' taints")
+        return list(rules)
 
     @cached_property
     def _published(self) -> dict[DeviceId, tuple[Taint, ...]]:

@@ -58,6 +58,10 @@ class VolumeDrivers(LastingFilter):
 
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:
         for driver in self._required_drivers(pod) if claim_names(pod) else ():
+            if nodes - self._nodes_with(driver):
+                self._drivers.require_listed(
+                    f"the move depends on whether a node needs the CSI driver {driver}"
+                )
             nodes &= self._nodes_with(driver)
         return nodes
 
@@ -67,6 +71,8 @@ class VolumeDrivers(LastingFilter):
 
     def _required_drivers(self, pod: Pod) -> list[str]:
         names = {volume.spec.csi.driver for volume in self._storage.volumes_of(pod) if volume.spec.csi}
+        if self.snapshot.why_unlisted(CSI_DRIVER):
+            return sorted(names)  # Any of them may be required.
         drivers = ((name, self._drivers.get(name) or _CsiDriver()) for name in sorted(names))
         return [name for name, driver in drivers if driver.spec.prevent_pod_scheduling_if_missing]
 

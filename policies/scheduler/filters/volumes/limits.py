@@ -143,7 +143,9 @@ class AttachLimits(LastingFilter):
     def _attached(self) -> dict[str, set[Disk]]:
         """By node. An attachment keeps its slot for a while after the last pod has left."""
         found = defaultdict(set)
-        for each in Catalog(self.snapshot, ATTACHMENT, _Attachment):
+        attachments = Catalog(self.snapshot, ATTACHMENT, _Attachment)
+        attachments.require_listed("the move depends on how many volumes a node has attached")
+        for each in attachments:
             volume = self._storage.volumes.get(each.spec.source.persistent_volume_name)
             if volume and volume.spec.csi:
                 found[each.spec.node_name].add(Disk(each.spec.attacher, volume.spec.csi.volume_handle))
