@@ -14,8 +14,13 @@ def _of_workloads(is_finding: Callable[[Effect], object]) -> Callable[[Failure],
 
 _stops_a_workload = _of_workloads(lambda effect: effect.stops)
 
+
+def _stops_the_cluster(failure: Failure) -> bool:
+    return any(not (each.passing or each.accepted) for each in failure.cluster)
+
+
 CHECKS: dict[str, Callable[[Failure], bool]] = {
-    "down": lambda failure: _stops_a_workload(failure) or any(not each.passing for each in failure.cluster),
+    "down": lambda failure: _stops_a_workload(failure) or _stops_the_cluster(failure),
     "budget": _of_workloads(lambda effect: effect.budget),
     "stuck": _of_workloads(lambda effect: effect.stuck),
     "affected": lambda failure: any(not each.accepted for each in failure.affected),

@@ -13,6 +13,7 @@ from podspread.policies.simulation.settled import Recovery
 from podspread.policies.simulation.webhooks.admission import Backend
 from podspread.policies.simulation.webhooks.outage import Outage
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
+from podspread.policies.workloads.declarations import accepted_risk
 from podspread.policies.workloads.dns import dns_pods
 from podspread.policies.workloads.workload import Workload, owner_of
 
@@ -34,6 +35,7 @@ class ClusterFinding(NamedTuple):
     message: str
     advice: str
     passing: bool = False  # It is a webhook that surely comes back, and so fails no check.
+    accepted: bool = False  # The owners of all its workloads accept the risk, so it fails none either.
 
     def to_dict(self) -> dict[str, str]:
         return {
@@ -49,16 +51,25 @@ class ClusterJudge:
         ready = [it for it in dns_pods(snapshot) if it.ready_since is not None and snapshot.node(it.node)]
         self._dns_nodes = snapshot.nodes.named(pod.node for pod in ready)
         self._dns_owners = {owner_of(pod, snapshot) for pod in ready}
+        self._snapshot = snapshot
 
     def findings(self, lost: NodeSet, aftermath: Aftermath) -> list[ClusterFinding]:
         """Worst first."""
         settled, control_plane, outage = aftermath
         found = list(map(_control_plane_down, control_plane))
         if self._dns_nodes and not self._dns_nodes - lost:
-            found.append(self._dns_down(settled.recoveries))
+            dns = [each for each in settled.recoveries if each.owner in self._dns_owners]
+            found.append(self._with_reason(self._dns_down(settled.recoveries), dns))
         if outage.lost:
-            found += sorted(_webhooks_down(outage, settled.recoveries), key=lambda it: (it.passing, it.name))
+            webhooks = (self._with_reason(*each) for each in _webhooks_down(outage, settled.recoveries))
+            found += sorted(webhooks, key=lambda it: (it.passing, it.name))
         return found
+
+    def _with_reason(self, finding: ClusterFinding, own: list[Workload]) -> ClusterFinding:
+        reasons = [accepted_risk(each.owner, each.replicas, self._snapshot) for each in own]
+        if not (reasons and all(reasons)):
+            return finding
+        return finding._replace(message=f"{finding.message} (accepted risk: {reasons[0]})", accepted=True)
 
     def _dns_down(self, recoveries: Mapping[Workload, Recovery]) -> ClusterFinding:
         name = listed(f"{each.namespace}/{each.name}" for each in self._dns_owners)
@@ -82,7 +93,10 @@ def _control_plane_down(part: Part) -> ClusterFinding:
     )
 
 
-def _webhooks_down(outage: Outage, recoveries: Mapping[Workload, Recovery]) -> Iterator[ClusterFinding]:
+def _webhooks_down(
+    outage: Outage, recoveries: Mapping[Workload, Recovery]
+) -> Iterator[tuple[ClusterFinding, list[Workload]]]:
+    """Each with the workloads that serve it."""
     for backend in outage.lost:
         own = sorted(outage.workloads_of(backend) & recoveries.keys(), key=lambda each: each.owner)
         stays_down = outage.down.get(backend, Answer.NO)
@@ -96,7 +110,10 @@ def _webhooks_down(outage: Outage, recoveries: Mapping[Workload, Recovery]) -> I
         for webhook in backend.webhooks:
             message = f"it fails closed, with no Ready pod, and {_blocks(webhook, outage)}; {fate}"
             advice = _advice(webhook, backend, own, outage)
-            yield ClusterFinding(ClusterReason.WEBHOOK_DOWN, webhook.name, message, advice, not stays_down)
+            yield (
+                ClusterFinding(ClusterReason.WEBHOOK_DOWN, webhook.name, message, advice, not stays_down),
+                own,
+            )
 
 
 def _blocks(webhook: Webhook, outage: Outage) -> str:

@@ -43,10 +43,12 @@ def find_peers(workloads: Iterable[Workload], snapshot: Snapshot) -> dict[Worklo
     members += _without_pods(members, snapshot)
     found: dict[Workload, Peers] = {}
     for joined in _connected([(each, list(_links(each, snapshot))) for each in members]):
-        quorum, replicas = _quorum(joined), sum(len(each.workload.replicas) for each in joined)
-        desired = {each.workload: each.desired for each in joined}
-        peers = Peers(desired, max(replicas, quorum.members) if quorum else replicas, quorum)
-        found |= dict.fromkeys(peers.desired, peers)
+        quorum = _quorum(joined)
+        # Too few for a quorum, such as a server and its arbiter, do not stand in for each other either.
+        for part in ([each] for each in joined) if joined[0].recognised and not quorum else [joined]:
+            desired = {each.workload: each.desired for each in part}
+            replicas = max(sum(len(each.replicas) for each in desired), quorum.members if quorum else 0)
+            found |= dict.fromkeys(desired, Peers(desired, replicas, quorum))
     return found
 
 
@@ -65,7 +67,7 @@ def _member(workload: Workload, sample: Pod, snapshot: Snapshot) -> _Member:
     if workload.is_job:
         return _Member(workload, sample, len(workload.replicas), None, None)
     declared, program = declared_quorum(workload, snapshot), snapshot.programs.of(sample)
-    recognised = None if declared == NONE else recognise(sample, program.ports if program else ())
+    recognised = None if declared == NONE else recognise(sample, program.ports if program else None)
     if owner := snapshot.owner(workload.owner):
         desired = owner.replicas
     else:  # An operator's wish is not read. A pod that is terminating stands for one that it will make again.

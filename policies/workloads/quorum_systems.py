@@ -20,10 +20,11 @@ class Mark(msgspec.Struct, frozen=True):
     claim: str = ""  # A part of the name of one of its claims.
     sure: bool = True  # False if the same pods can run with no majority, or count it otherwise.
 
-    def is_on(self, pod: Pod, ports: Collection[int]) -> bool:
+    def is_on(self, pod: Pod, ports: Collection[int] | None) -> bool:
+        """Where the ports were not read, the labels alone decide."""
         return (
             self.labels.items() <= pod.labels.items()
-            and all(each in ports for each in self.ports)
+            and (bool(self.labels) if ports is None else all(each in ports for each in self.ports))
             and (not self.claim or any(self.claim in each for each in pod.volumes.claims))
         )
 
@@ -45,7 +46,7 @@ SYSTEMS = (
         + [Mark(ports=(2379, 2380), sure=False)],
         cluster=("etcd_cluster", *_RELEASE),
     ),
-    System("ZooKeeper", [Mark(ports=(2888, 3888))]),
+    System("ZooKeeper", [Mark({COMPONENT: "zookeeper"}, (2888, 3888)), Mark(ports=(2888, 3888))]),
     System(
         "Kafka's KRaft",
         [Mark({"strimzi.io/controller-role": "true"}), Mark({COMPONENT: "controller-eligible"})],
@@ -79,9 +80,9 @@ class Recognised(NamedTuple):
     cluster: tuple[str | None, ...] | None  # None if no label says which installation it belongs to.
 
 
-def recognise(pod: Pod, ports: Collection[int]) -> Recognised | None:
+def recognise(pod: Pod, ports: Collection[int] | None) -> Recognised | None:
     labels = pod.labels
-    if _LABELS.isdisjoint(labels.items()) and _PORTS.isdisjoint(ports):
+    if _LABELS.isdisjoint(labels.items()) and _PORTS.isdisjoint(ports or ()):
         return None
     for system in SYSTEMS:
         mark = next((each for each in system.marks if each.is_on(pod, ports)), None)

@@ -1,6 +1,6 @@
 """A workload, and when it is stacked or down. Every command and metric takes these definitions from here."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from typing import Self
 
 import msgspec
@@ -88,13 +88,17 @@ def workload_of(top: OwnerRef, scope: Scope) -> Workload:
     return Workload.of(top, pods_under(top, scope.snapshot), scope)
 
 
-def all_workloads(scope: Scope) -> dict[OwnerRef, Workload]:
+def all_workloads(scope: Scope, namespaces: Container[str] | None = None) -> dict[OwnerRef, Workload]:
     """Every workload that has a replica, with a policy or not."""
     snapshot = scope.snapshot
-    tops = dict.fromkeys(top_owner(each, snapshot) for each in snapshot.pods.controllers())
+    chosen = set(snapshot.pods.namespaces()) if namespaces is None else namespaces
+    tops = dict.fromkeys(
+        top_owner(it, snapshot) for it in snapshot.pods.controllers() if it.namespace in chosen
+    )
     found = [workload_of(top, scope) for top in tops]
     found = [each if each.replicas else Workload.of_daemons(each.owner, snapshot) for each in found]
-    found += [Workload.of(owner_of(it, snapshot), [it], scope) for it in snapshot.pods if not it.controller]
+    bare = (pod for pod in snapshot.pods if not pod.controller and pod.namespace in chosen)
+    found += [Workload.of(owner_of(pod, snapshot), [pod], scope) for pod in bare]
     return {each.owner: each for each in found if each.replicas}
 
 

@@ -40,6 +40,10 @@ def blocked(reason):
     return {f'workload_blocked{{{WEB},reason="{reason}"}}': 1}
 
 
+def accepted(workload):
+    return {f"workload_risk_accepted{{{workload}}}": 1}
+
+
 def moves(result, values):
     return {f'moves_total{{result="{result}"}}': values}
 
@@ -55,6 +59,9 @@ CASES = [
     Case("DNS has just been stacked", stacked(DNS, "dns"), 10 * MINUTE),
     Case("DNS stays stacked", stacked(DNS, "dns"), 2 * HOUR, ("DNSStacked",)),
     Case("a workload stays stacked", stacked(WEB, "default"), 2 * HOUR, ("ReplicasStacked",)),
+    Case("its risk is accepted", stacked(WEB, "default") | REPAIRABLE | accepted(WEB), 3 * HOUR),
+    Case("the risk to DNS is accepted", stacked(DNS, "dns") | accepted(DNS), 2 * HOUR),
+    Case("another's risk is accepted", stacked(DNS, "dns") | accepted(WEB), 2 * HOUR, ("DNSStacked",)),
     Case("its author wants it stacked", stacked(WEB, "default") | blocked("AuthorPrefers"), 2 * HOUR),
     Case("volumes hold it in one zone", stacked(WEB, "default") | blocked("VolumePinned"), 2 * HOUR),
     Case("extra-skew accepts the stacking", stacked(WEB, "default", allowed=2), 2 * HOUR),

@@ -11,6 +11,7 @@ from podspread.policies import Snapshot, kinds
 from podspread.webhook.cli.input.files import read_snapshot
 from podspread.webhook.cluster import api as cluster_api
 from podspread.webhook.cluster.list_all import read_cluster
+from tests.builders import named
 from tests.charts.installed_config import rendered
 from tests.sandbox import objects
 from tests.sandbox.tools import tool
@@ -90,6 +91,34 @@ def install_configuration(cluster, namespace, values):
     documents = filter(None, yaml.safe_load_all(rendered(values)))
     (config,) = (each for each in documents if "config.yaml" in each.get("data", ()))
     cluster.create(config | {"metadata": config["metadata"] | {"namespace": namespace}})
+
+
+def test_a_dump_tells_a_drill_who_needs_whom_and_who_is_alike_without_a_value(shop):
+    certificate = f"-----BEGIN CERTIFICATE-----\n{SECRET}"
+    for name, node in (("cart", "a1"), ("cart-two", "b1")):
+        cart = objects.deployment(name, "shop", labels={"part": "cart"})
+        cart["spec"]["template"]["spec"]["containers"][0] |= {
+            "args": [f"--web=https://admin:{SECRET}@web/{SECRET}", f"--mail={SECRET}.{SECRET}:25"],
+            "env": [{"name": "DB_HOST", "value": SECRET}, {"name": SECRET, "value": certificate}],
+        }
+        shop.place(cart, {node: 1})
+    for name, selector in (("web", {"app": "web"}), ("cart", {"part": "cart"})):
+        shop.create(
+            named("v1", "Service", name, "shop", spec={"selector": selector, "ports": [{"port": 443}]})
+        )
+    account, drill = reader(shop, "drill", ["*"]), ["drill", "--lose", "zone=a", "-o", "json"]
+
+    [live] = json.loads(podspread(*drill, *account).stdout)["failures"]
+    dump, again = (podspread("dump", *account).stdout for _ in range(2))
+
+    assert [(it["name"], it["needs"]) for it in live["affected"]] == [
+        ("cart", "shop/web"),
+        ("cart-two", "shop/web"),
+    ]
+    assert by_name(live)["cart"]["together"] == ["cart-two"]
+    assert json.loads(podspread(*drill, "--cluster", "-", stdin=dump).stdout)["failures"] == [live]
+    assert SECRET not in dump
+    assert json.loads(dump)["podspread"]["programs"][0][1]["settings"] not in again
 
 
 def test_a_live_plan_equals_that_of_a_dump_and_of_kubectls_output(shop, tmp_path, monkeypatch):

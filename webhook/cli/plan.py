@@ -92,7 +92,7 @@ def _needed_to_pass(workloads: list[dict[str, Any]], policy: str | None) -> list
 
 
 def _check(workloads: list[dict[str, Any]], *, stacked: bool) -> None:
-    if stacked or any(each["moves"] for each in workloads):
+    if stacked or any(each["moves"] and not each["acceptedRisk"] for each in workloads):
         sys.exit(1)
     spreads = (spread for each in workloads for spread in each["spread"])
     if not workloads:

@@ -17,6 +17,7 @@ _GAUGES = {
     "workload_stacked": "1 while all replicas are in one domain although there are others.",
     "workload_blocked": "1 for each reason that keeps a move from being made.",
     "workload_repairable": "1 while a move would help.",
+    "workload_risk_accepted": "1 while it has the annotation podspread.dev/accept-risk.",
     "leaving_pod_overdue": "1 for a pod that is out of its ReplicaSet although its move is over.",
     "gated_pod_age_seconds": "The age of the oldest pod behind a scheduling gate of ours.",
 }
@@ -76,6 +77,8 @@ def _workload_series(top: OwnerRef, status: WorkloadStatus) -> Iterator[_Series]
             yield "workload_stacked", f"{keyed},{policy}", 1
     for reason in (reasons := status.reasons):
         yield "workload_blocked", f"{named},{_label('reason', reason)}", 1
+    if status.risk_accepted:
+        yield "workload_risk_accepted", named, 1
     if status.move or Reason.BACKING_OFF in reasons:
         yield "workload_repairable", f"{named},{policy}", 1
 

@@ -1,5 +1,7 @@
 - alert: PodspreadDNSStacked
-  expr: max by (namespace, kind, workload, topology_key) (podspread_workload_stacked{policy="dns"}) == 1
+  expr: >-
+    max by (namespace, kind, workload, topology_key) (podspread_workload_stacked{policy="dns"}) == 1
+    unless on (namespace, kind, workload) podspread_workload_risk_accepted
   for: 30m
   labels: {severity: critical}
   annotations:
@@ -12,6 +14,7 @@
     max by (namespace, kind, workload, topology_key) (podspread_workload_stacked{policy!="dns"}) == 1
     unless on (namespace, kind, workload) podspread_workload_blocked{reason=~"AuthorPrefers|VolumePinned"}
     unless on (namespace, kind, workload, topology_key) (podspread_workload_skew <= podspread_workload_allowed_skew)
+    unless on (namespace, kind, workload) podspread_workload_risk_accepted
   for: 1h
   labels: {severity: warning}
   annotations:
@@ -22,6 +25,7 @@
   expr: >-
     max by (namespace, kind, workload) (podspread_workload_repairable) == 1
     unless on (namespace, kind, workload) podspread_workload_blocked{reason=~"OutsideWindow|Paused"}
+    unless on (namespace, kind, workload) podspread_workload_risk_accepted
   for: 2h
   labels: {severity: warning}
   annotations:
@@ -79,6 +83,7 @@
   expr: >-
     max by (namespace, kind, workload) (podspread_workload_blocked{reason="Paused"}) == 1
     unless on () max(podspread_paused) == 1
+    unless on (namespace, kind, workload) podspread_workload_risk_accepted
   for: 24h
   labels: {severity: info}
   annotations:

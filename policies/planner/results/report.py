@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from podspread.policies import names
 from podspread.policies.model import Node, OwnerRef, Pod
 from podspread.policies.planner.decide import Decision
-from podspread.policies.planner.results.status import blocks_of, by_owner, stacked_keys
+from podspread.policies.planner.results.status import blocks_of, by_owner, reason_for_risk, stacked_keys
 from podspread.policies.planner.results.warnings import GroupWarnings, missing_label_warnings
-from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import is_job
+from podspread.policies.workloads.zone_sets import covered_by_peers
 
 
 class PlannedMove(NamedTuple):
@@ -46,6 +46,7 @@ class Placement(NamedTuple):
     planned: list[Node]  # With any pause lifted.
     pending: int
     is_job: bool
+    covered: bool  # It is in one zone by design, and its peers go on working without that zone.
 
 
 class Plan:
@@ -63,7 +64,8 @@ class Plan:
             for owner, several in by_owner(self._forecasts).items()
             if (keys := stacked_keys(owner, several, scope))
         }
-        find = GroupWarnings(scope)
+        self._covered = covered_by_peers((each.group.pods[0] for each in self._forecasts), scope)
+        find = GroupWarnings(scope, self._covered)
         for each in self._forecasts:
             for warning in find.about(each.group, each.layout):
                 for owner in each.group.owners:
@@ -83,12 +85,13 @@ def as_stream(plan: Plan) -> dict[str, Any]:
 
 
 def stacked_past_bound(plan: Plan) -> list[OwnerRef]:
-    """Stacking within the allowed skew has been accepted, by the policy or by the workload's owner."""
+    """Leaves out what has been accepted: stacking within the allowed skew, and a risk that has a reason."""
     grouped = by_owner(plan._forecasts)
     return [
         owner
         for owner, keys in plan._stacked.items()
         if any(keys.get(it.key, 0) > it.bound for it in grouped[owner][0].layout.spreads)
+        and not reason_for_risk(owner, grouped[owner], plan._snapshot)
     ]
 
 
@@ -100,14 +103,15 @@ def moves_of(plan: Plan) -> list[PlannedMove]:
 def placements(plan: Plan) -> list[Placement]:
     """One for each workload of `to_dict`, in the same order."""
     grouped = by_owner(plan._forecasts)
-    return [_placement(owner, grouped[owner], plan._snapshot) for owner in sorted(grouped)]
+    return [_placement(owner, grouped[owner], plan) for owner in sorted(grouped)]
 
 
-def _placement(owner: OwnerRef, forecasts: list[Forecast], snapshot: Snapshot) -> Placement:
+def _placement(owner: OwnerRef, forecasts: list[Forecast], plan: Plan) -> Placement:
     pods = _live_pods(forecasts)
-    now = [node for pod in pods if (node := snapshot.node(pod.node))]
+    now = [node for pod in pods if (node := plan._snapshot.node(pod.node))]
     planned = _after(_resumed(forecasts), now)
-    return Placement(forecasts[0].group.owners, now, planned, len(pods) - len(now), is_job(owner))
+    owners, pending = forecasts[0].group.owners, len(pods) - len(now)
+    return Placement(owners, now, planned, pending, is_job(owner), owner in plan._covered)
 
 
 def _live_pods(forecasts: list[Forecast]) -> list[Pod]:
@@ -138,6 +142,7 @@ def _entry(owner: OwnerRef, forecasts: list[Forecast], plan: Plan) -> dict[str, 
         "replicas": len(_live_pods(forecasts)),
         "skewed": shown.layout.skewed,
         "stacked": owner in plan._stacked,
+        "acceptedRisk": reason_for_risk(owner, forecasts, plan._snapshot),
         **_outcome(owner, forecasts),
         "warnings": list(dict.fromkeys(plan._owners_warnings.get(owner, ()))),
         "ifResumed": _outcome(owner, _resumed(forecasts)) if any(it.if_resumed for it in forecasts) else None,

@@ -21,6 +21,7 @@ class Risk(StrEnum):
     OTHER = "Not skewed, but in need of attention"
     LONE = "Lone replicas, down with their node"
     JOB = "Jobs, whose pods are not moved"
+    COVERED = "In one zone by design, with peers in other zones"
     ONLY_ZONE = "Spread as their policies ask, but in the cluster's only zone"
     EVEN = "Spread as evenly as their policies ask"
 
@@ -102,6 +103,8 @@ def _confinement(
         return None
     if not placement.now:
         return Risk.NO_NODE
+    if placement.covered:
+        return None
     if len(placement.now) + placement.pending == 1:
         return Risk.LONE
     if now.most_on_a_node == len(placement.now):
@@ -118,4 +121,6 @@ def _lesser_risk(entry: dict[str, Any], placement: Placement, now: Counts, zones
         return Risk.JOB
     if entry["moves"] or entry["blocked"] or entry["warnings"] or placement.pending:
         return Risk.OTHER
+    if placement.covered:
+        return Risk.COVERED
     return Risk.ONLY_ZONE if now.only_zone in zones else Risk.EVEN

@@ -7,11 +7,14 @@ from typing import TypeVar
 
 import msgspec
 
+from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
 from podspread.policies.planner.decide import Decision, urgency
 from podspread.policies.reasons import Block, Reason
+from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import Layout
+from podspread.policies.workloads.declarations import accepted_risk
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import owner_of, workload_of
 
@@ -33,6 +36,7 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     owners: tuple[OwnerRef, ...]  # This owner, and any that share a sibling group with it.
     keys: tuple[KeyStatus, ...]
     skewed: bool  # One of its sibling groups is.
+    risk_accepted: bool
     blocks: tuple[Block, ...]
     pod: str  # The pod that the next move evicts, or else any replica.
     move: str  # The next move, in words.
@@ -66,6 +70,7 @@ def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Conte
         owners=group.owners,
         keys=key_statuses(top, decisions, context),
         skewed=decisions[0].layout.skewed,
+        risk_accepted=bool(reason_for_risk(top, decisions, context.snapshot)),
         blocks=blocks_of(decisions),
         pod=(move.pod if move else group.pods[0]).name,
         move=str(move) if move else "",
@@ -98,6 +103,13 @@ def stacked_keys(top: OwnerRef, decisions: Sequence[Decision], scope: Scope) -> 
         return (domain for it in spreads for domain in it.open_domains)
 
     return {key: placed for key in keys if workload.is_stacked(key, domains(key), snapshot, beside)}
+
+
+def reason_for_risk(top: OwnerRef, decisions: Sequence[Decision], snapshot: Snapshot) -> str | None:
+    """Why the workload's owners accept its risk, if they do. A group may hold other owners' pods too."""
+    marked = (pod for each in decisions for pod in each.group.pods if names.ACCEPT_RISK in pod.annotations)
+    own = (pod for pod in marked if not pod.terminating and owner_of(pod, snapshot) == top)
+    return accepted_risk(top, own, snapshot)
 
 
 def blocks_of(decisions: Sequence[Decision]) -> tuple[Block, ...]:

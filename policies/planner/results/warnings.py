@@ -1,7 +1,7 @@
 """Risks that a plan's counts do not show, because no move by podspread would repair them."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 
 from podspread.policies import names
 from podspread.policies.model import AffinityTerm, Constraint, NodeSet, OwnerRef, Pod, Spec
@@ -61,7 +61,9 @@ def _some(nodes: NodeSet) -> str:
 class GroupWarnings:
     """The warnings about each sibling group of one snapshot. What groups share is worked out once."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, covered: Container[OwnerRef]) -> None:
+        """`covered` are confined by design, and their peers outlast their zone."""
+        self._covered = covered
         snapshot = self._snapshot = scope.snapshot
         self._facts = Facts(snapshot.nodes or None, scope.stateful_set, scope.config.reconciler.enabled)
         self._config = scope.config
@@ -72,7 +74,7 @@ class GroupWarnings:
     def about(self, group: SiblingGroup, layout: Layout) -> Iterator[str]:
         pod = group.pods[0]
         spec = authored(pod)
-        if not is_job(group.owners[0]) and len(group.pods) > 1:
+        if not is_job(group.owners[0]) and len(group.pods) > 1 and group.owners[0] not in self._covered:
             yield from self._confinement(group, layout, spec)
         for rule in spreading_rules(spec):
             rule = rule.resolved(pod.labels)

@@ -19,6 +19,17 @@ def service(scene: Scene, name: str, namespace="shop", port=80, **selector) -> d
     return scene.add(named("v1", "Service", name, namespace, spec=spec))
 
 
+def running(image="example.invalid/app:1", *, ports=(), args=(), **env) -> list[dict]:
+    """The `containers` of a pod."""
+    variables = [{"name": name, "value": value} for name, value in env.items()]
+    listed = [{"containerPort": each} for each in ports]
+    return [{"name": "main", "image": image, "ports": listed, "args": list(args), "env": variables}]
+
+
+def impacts(scene: Scene, *lose: str, **options) -> dict[str, str]:
+    return {each["name"]: each["impact"] for each in failure(scene, *lose, **options)["workloads"]}
+
+
 def drill(scene: Scene, *lose: str, config=NO_POLICIES, filters=(), **options) -> dict:
     snapshot = policies.Snapshot.from_objects(scene.objects, filters=filters)
     return policies.drill(snapshot, config, lose=lose, now=NOW, **options).to_dict()

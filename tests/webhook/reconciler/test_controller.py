@@ -79,6 +79,18 @@ def test_replicas_that_are_stacked_across_revisions_all_count_in_the_skew_that_t
     assert world.metric("workload_skew", topology_key=HOSTNAME) == 2
 
 
+def test_the_metric_that_silences_alerts_follows_the_annotation():
+    world = World(stacked())
+    world.run(1)
+    assert not world.samples("workload_risk_accepted")
+
+    for reason, expected in (("a demo", 1), (None, 0)):
+        patch = {"metadata": {"annotations": {"podspread.dev/accept-risk": reason}}}
+        world.cluster.patch(world.cluster.get("Deployment", "web", "shop"), patch)
+        world.run(10)
+        assert len(world.samples("workload_risk_accepted")) == expected
+
+
 def test_turns_that_keep_failing_are_counted():
     world = World(stacked())
 

@@ -12,7 +12,7 @@ from podspread.webhook.cli.output.terminal import BLOCK, counted, key_noun
 COLOURS = {
     **dict.fromkeys(Risk, "red"),
     **dict.fromkeys((Risk.SKEWED, Risk.OTHER, Risk.LONE), "yellow"),
-    **dict.fromkeys((Risk.JOB, Risk.ONLY_ZONE), ""),
+    **dict.fromkeys((Risk.JOB, Risk.COVERED, Risk.ONLY_ZONE), ""),
     Risk.EVEN: "green",
 }
 _BAR = 12
@@ -36,6 +36,8 @@ def details(workload: Ranked) -> Iterator[Text]:
         yield paragraph(text(block["advice"], "cyan"), indent=4)
     for warning in entry["warnings"]:
         yield paragraph(text("Warning: ", "yellow"), warning, indent=2, hang=2)
+    if entry["acceptedRisk"]:
+        yield paragraph(f"Accepted risk: {entry['acceptedRisk']}", indent=2, hang=2)
 
 
 def _spread_rows(spread: dict[str, Any], placed: int) -> Iterator[list[Cell]]:

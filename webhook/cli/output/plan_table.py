@@ -18,7 +18,7 @@ from podspread.webhook.cli.output.terminal import ARROW, counted, zone_letters
 
 _MOST_ZONES = 12
 _MOST_ZONES_IN_A_CELL = 5
-_HEALTHY = (Risk.JOB, Risk.ONLY_ZONE, Risk.EVEN)
+_HEALTHY = (Risk.JOB, Risk.COVERED, Risk.ONLY_ZONE, Risk.EVEN)
 _CONFINED = {
     Risk.ONE_NODE: "all on one node",
     Risk.ONE_ZONE: "all in one zone",
@@ -70,8 +70,9 @@ def _verdict(workloads: list[Ranked]) -> Iterator[str]:
 
 def _zone_table(workloads: list[Ranked], zones: list[str], everything: bool) -> Iterator[Text]:
     distinct = {each.placement.owners: each for each in workloads}.values()  # Owners may share their pods.
-    now = _by_zone([(each.risk, each.now) for each in distinct])
-    planned = _by_zone([(each.risk, each.planned) for each in distinct])
+    risks = [Risk.COVERED if each.placement.covered else each.risk for each in distinct]
+    now = _by_zone([(risk, each.now) for risk, each in zip(risks, distinct, strict=True)])
+    planned = _by_zone([(risk, each.planned) for risk, each in zip(risks, distinct, strict=True)])
 
     def row(zone: str) -> list[Cell]:
         return [
@@ -88,7 +89,8 @@ def _by_zone(workloads: list[tuple[Risk, Counts]]) -> tuple[Counter[Any], ...]:
     replicas: Counter[str] = Counter()
     for _, counts in workloads:
         replicas.update(counts.by_zone)
-    confined = Counter(counts.only_zone for risk, counts in workloads if risk not in (Risk.LONE, Risk.JOB))
+    apart = (Risk.LONE, Risk.JOB, Risk.COVERED)
+    confined = Counter(counts.only_zone for risk, counts in workloads if risk not in apart)
     return replicas, confined, Counter(counts.only_zone for risk, counts in workloads if risk is Risk.LONE)
 
 
@@ -150,6 +152,8 @@ def _remarks(workload: Ranked) -> Iterator[Remark]:
         yield Remark(workload.name, block["reason"], block["message"], block["advice"])
     for warning in workload.entry["warnings"]:
         yield Remark(workload.name, "Warning", warning, "")
+    if workload.entry["acceptedRisk"] and workload.risk not in _HEALTHY:
+        yield Remark(workload.name, "Accepted risk", workload.entry["acceptedRisk"], "")
 
 
 def _legend(workloads: list[Ranked], zones: list[str]) -> str:
