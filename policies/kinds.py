@@ -77,19 +77,27 @@ WEBHOOK_CONFIGURATIONS = tuple(
     )
     for name in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 )
+RESOURCE_QUOTA = Kind(
+    "v1", "ResourceQuota", "resourcequotas", fields="spec.scopes spec.scopeSelector status.hard status.used"
+)
+AUTOSCALER = Kind(
+    "autoscaling/v2",
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+    fields="""
+        spec.scaleTargetRef spec.maxReplicas spec.metrics.resource spec.metrics.containerResource
+        status.currentMetrics.resource status.currentMetrics.containerResource
+    """,
+)
 
 OWNERS = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER)
 CORE = (NODE, NAMESPACE, *OWNERS, DISRUPTION_BUDGET, POD)
 
 # What is read besides CORE and the filters' own kinds. A snapshot holds only the `fields` of these.
 # The chart must let the reconciler list and watch those that it reads.
-FOR_MOVES: tuple[Kind, ...] = ()  # By `plan` and the reconciler.
-FOR_SURGE: tuple[Kind, ...] = (SERVICE, NETWORK_POLICY)  # By those two, if a policy may surge.
-FOR_DRILL: tuple[Kind, ...] = (
-    SERVICE,
-    JOB,
-    *WEBHOOK_CONFIGURATIONS,
-)  # By `drill`.
+FOR_MOVES: tuple[Kind, ...] = (SERVICE, RESOURCE_QUOTA)  # By `plan` and the reconciler.
+FOR_SURGE: tuple[Kind, ...] = (NETWORK_POLICY, AUTOSCALER)  # By those two, if a policy may surge.
+FOR_DRILL: tuple[Kind, ...] = (SERVICE, JOB, *WEBHOOK_CONFIGURATIONS)  # By `drill`.
 FOR_DUMP = tuple(dict.fromkeys((*FOR_MOVES, *FOR_SURGE, *FOR_DRILL)))
 
 

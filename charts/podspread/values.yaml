@@ -30,7 +30,7 @@ policies:
       zone: {topologyKey: topology.kubernetes.io/zone}
       host: {topologyKey: kubernetes.io/hostname, method: antiAffinity, inject: always}
     rebalance:
-      protect: {critical: false, hostPath: false}
+      protect: {critical: false, hostPath: false, emptyDir: false}
 
 # On more nodes than this, preferred antiAffinity entries are added as topologySpread.
 antiAffinityNodeLimit: 300

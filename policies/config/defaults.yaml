@@ -13,7 +13,7 @@ policies:
       zone: {topologyKey: topology.kubernetes.io/zone}
       host: {topologyKey: kubernetes.io/hostname, method: antiAffinity, inject: always}
     rebalance:
-      protect: {critical: false, hostPath: false}
+      protect: {critical: false, hostPath: false, emptyDir: false}
 
 daemons:
   ownerKinds: [ExtendedDaemonSetReplicaSet.datadoghq.com, DaemonSet.apps.kruise.io]

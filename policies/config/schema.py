@@ -93,7 +93,7 @@ class Protect(Section, frozen=True, kw_only=True):
     persistent_volume: bool = True
     devices: bool = True
     stateful_empty_dir: bool = True
-    empty_dir: bool = False
+    empty_dir: bool = True
     without_budget: bool = False
 
 

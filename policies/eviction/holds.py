@@ -71,7 +71,10 @@ def _policy_waits(policy: Policy, context: Context) -> Iterator[Block]:
 
 def _degradation(context: Context) -> Iterator[Block]:
     if context.outage and context.outage.shifted:
-        yield degraded(f"a zonal shift has taken {context.outage.place} out of service")
+        message = f"a zonal shift has taken {context.outage.place} out of service"
+        yield Block(
+            Reason.CLUSTER_DEGRADED, message, "End the shift once the zone is well. Moves then resume."
+        )
         return
     outage = Outage("a zone", context.ledger.outage_at)
     if context.outage and context.outage.at >= outage.at:

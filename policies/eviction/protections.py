@@ -6,9 +6,10 @@ from podspread.policies import names
 from podspread.policies.config.duration import parse_duration
 from podspread.policies.config.schema import Policy, Protect
 from podspread.policies.errors import CannotPredict, InputError
+from podspread.policies.eviction.endpoints import lost_for_good
 from podspread.policies.model import JOB, STATEFUL_SET, Budget, Owner, Pod
 from podspread.policies.model.decoding.decode import read_template
-from podspread.policies.reasons import Block, Reason, clock_time
+from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.budgets import budgets_of
 
@@ -27,7 +28,10 @@ def protection(pod: Pod, policy: Policy, snapshot: Snapshot, now: float) -> Bloc
     """Why the pod must not be evicted, if so."""
     for why, advice in _protections(pod, policy, snapshot):
         return Block(Reason.PROTECTED, f"pod {pod.name} {why}", advice)
-    return _do_not_disrupt(pod, now)
+    try:
+        return lost_for_good(pod, snapshot) or _do_not_disrupt(pod, now)
+    except CannotPredict as error:
+        return cannot_predict(str(error))
 
 
 def has_opted_out(pod: Pod) -> bool:
@@ -69,6 +73,9 @@ def only_budget(pod: Pod, snapshot: Snapshot) -> Budget | Block | None:
             return None
         case [only] if only.observed:
             return only
+        case [only] if not only.computed:
+            message = f"PodDisruptionBudget {only.name} has no status, so it is not yet up to date"
+            advice = "If it is not new, its Events say why the disruption controller cannot count its pods."
         case [only]:
             message = f"PodDisruptionBudget {only.name} has changed, and its status is not yet up to date"
             advice = "Wait for the disruption controller to update it."
@@ -99,7 +106,8 @@ def _protections(pod: Pod, policy: Policy, snapshot: Snapshot) -> Iterator[tuple
         yield f"has the annotation {key}", _REMOVE_ANNOTATION
     for name, what in _protected_traits(pod, policy.rebalance.protect, snapshot):
         setting = f"rebalance.protect.{name}"
-        yield f"{what} ({setting})", f"If the pods are safe to evict, set {setting}: false."
+        instead = f", or list the volume in {names.SAFE_LOCAL_VOLUMES}" if name == "emptyDir" else ""
+        yield f"{what} ({setting})", f"If the pods are safe to evict, set {setting}: false{instead}."
 
 
 def _is_pinned(owner: Owner | None) -> bool:
@@ -121,17 +129,18 @@ def _protected_traits(pod: Pod, protect: Protect, snapshot: Snapshot) -> Iterato
         yield "persistentVolume", "has a persistent volume"
     if protect.devices and pod.device_claims:
         yield "devices", "has a resource claim"
-    if dirs := _unexcused_dirs(pod):
-        if protect.stateful_empty_dir and pod.controller and pod.controller.kind == STATEFUL_SET:
-            yield "statefulEmptyDir", f"keeps data in the emptyDir {dirs[0]}"
-        if protect.empty_dir:
-            yield "emptyDir", f"has the emptyDir {dirs[0]}"
+    if protect.stateful_empty_dir and pod.controller and pod.controller.kind == STATEFUL_SET:
+        for name in _unexcused(volumes.disk_dirs, pod):
+            yield "statefulEmptyDir", f"keeps data in the emptyDir {name}"
+    if protect.empty_dir:
+        for name in _unexcused(volumes.data_dirs, pod):
+            yield "emptyDir", f"may keep data in the emptyDir {name}"
     if protect.without_budget and not budgets_of(pod, snapshot):
         yield "withoutBudget", "has no PodDisruptionBudget"
 
 
-def _unexcused_dirs(pod: Pod) -> list[str]:
-    if not pod.volumes.disk_dirs:
+def _unexcused(dirs: tuple[str, ...], pod: Pod) -> list[str]:
+    if not dirs:
         return []
     excused = {name.strip() for name in pod.annotations.get(names.SAFE_LOCAL_VOLUMES, "").split(",")}
-    return [name for name in pod.volumes.disk_dirs if name not in excused]
+    return [name for name in dirs if name not in excused]

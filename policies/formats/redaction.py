@@ -64,7 +64,8 @@ def _keep_our_annotations(metadata: wire.Metadata) -> None:
 
 
 def _keep_relevant_volumes(spec: wire.PodSpec) -> None:
-    drop_plain_mounts(spec)
+    names = (msgspec.json.decode(volume["name"]) for volume in spec.volumes if "emptyDir" in volume)
+    drop_plain_mounts(spec, but=list(names))
     spec.volumes = tuple(
         {"name": volume["name"], kind: _only(_VOLUME_FIELDS[kind], volume[kind])}
         for volume in spec.volumes

@@ -49,6 +49,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     finished: bool
     started: float | None = None  # Kept only with Karpenter's do-not-disrupt, whose duration counts from it.
     gate_opened_unchecked: bool = False  # GKE made it Ready before its load balancer had checked it.
+    down_at: float = 0  # When a terminating pod is due to be gone, or another turned unready, if known.
 
     def equivalence_key(self) -> Hashable:
         """Pods with equal keys differ only in name, node and status, so one can be simulated for all.

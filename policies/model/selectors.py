@@ -8,6 +8,13 @@ import msgspec
 
 Labels = Mapping[str, str]
 
+_Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+_OPPOSITES: dict[_Operator, _Operator] = {
+    "In": "NotIn",
+    "NotIn": "In",
+    "Exists": "DoesNotExist",
+    "DoesNotExist": "Exists",
+}
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
@@ -15,7 +22,7 @@ class Requirement(msgspec.Struct, frozen=True, omit_defaults=True):
     """One expression of a selector. `Gt` and `Lt` are for nodes only."""
 
     key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    operator: _Operator
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
@@ -34,6 +41,10 @@ class Requirement(msgspec.Struct, frozen=True, omit_defaults=True):
             return False
         actual, limit = map(int, numbers)
         return actual > limit if self.operator == "Gt" else actual < limit
+
+    def negated(self) -> "Requirement":
+        """For the operators of a label selector."""
+        return Requirement(self.key, _OPPOSITES[self.operator], self.values)
 
     def __str__(self) -> str:
         if self.operator in ("Exists", "DoesNotExist"):

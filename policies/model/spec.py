@@ -147,6 +147,7 @@ class Volumes(msgspec.Struct, frozen=True, kw_only=True):
     ephemeral: tuple[str, ...] = ()  # Volume names; each claim is called POD-VOLUME.
     in_tree: tuple[str, ...] = ()  # Types of disks that are attached without a claim.
     disk_dirs: tuple[str, ...] = ()  # Names of the emptyDirs that are not in memory.
+    data_dirs: tuple[str, ...] = ()  # Those of them that are not scratch.
     host_path: bool = False
 
 
@@ -165,6 +166,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True):
     runtime_class: str
     priority: int
     grace_period: int
+    limits: Mapping[str, int] = {}  # As a ResourceQuota counts them.
     node_features: tuple[str, ...] = ()  # What a node must list in `status.declaredFeatures`.
     os: str = ""  # The kubelet of any other operating system rejects the pod.
     pod_group: str | None = None

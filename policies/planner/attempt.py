@@ -7,7 +7,8 @@ from podspread.policies.config.schema import MoveMethod
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
-from podspread.policies.model import Node, NodeSet, Pod
+from podspread.policies.eviction.safeties import safeties_of
+from podspread.policies.model import Node, NodeSet, Pod, Selector
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.planner.methods.evict import EVICT, budget_to_respect
@@ -46,7 +47,7 @@ class Attempt:
         self._pod, self._departure = pod, departure
         self._occupancy, self._group = occupancy, occupancy.group
         self._context, self._snapshot, self._reservations = context, context.snapshot, reservations
-        self._evacuation = False
+        self._evacuation = self._simulated = False
         self.full: NodeSet | None = None  # The last targets, if they were refused for lack of resources.
 
     def outcome(self, full: NodeSet | None) -> Move | Block | None:
@@ -62,6 +63,26 @@ class Attempt:
         if policy.rebalance.surges and not budget_to_respect(pod, policy, snapshot):
             return self._surge_or_evict(reachable)
         return self._evict(reachable)
+
+    def held_by_the_same_safety(self) -> NodeSet | None:
+        """If a safety alone rules out this move, the nodes on which it does so for the pod's siblings.
+
+        They are in the same domains, and no more crowded, since the search has yet to come to them.
+        """
+        pod, source, nodes = self._pod, self._departure.source, self._snapshot.nodes
+        if source.cordoned or self._group.siblings != pod.controller or not self._simulated:
+            return None
+        for safety in safeties_of(pod, self._context):
+            if not (unsafe := safety.lost_on(nodes)):
+                continue
+            spec = authored(pod)
+            evicts = not self._group.policy.rebalance.surges or SURGE.obstacle(pod, self._context)
+            only_unsafe = not self._departure.helping(open_nodes(spec, self._snapshot) - unsafe)
+            if only_unsafe or (evicts and unsafe.usable_by(spec)):
+                keys = {each.key for each in self._occupancy.layout.spreads} - {names.HOSTNAME}
+                domains = Selector.of({key: source.labels[key] for key in keys & source.labels.keys()})
+                return nodes.selected_by(domains) - unsafe if keys <= source.labels.keys() else None
+        return None
 
     def evacuation(self) -> Move | Block:
         """A surge to the node that is best for the spread, even if that makes the spread worse."""
@@ -134,14 +155,16 @@ class Attempt:
             return cannot_predict(str(error))
 
     def _simulate(self, new: Pod, nodes: NodeSet, method: Method) -> Move | Block:
-        old, wishes = self._pod, []
-        for limit in limits(old, new, self._occupancy, self._snapshot, self._reservations):
+        old, wishes, self._simulated = self._pod, [], True
+        for limit in limits(old, new, self._occupancy, self._context, self._reservations):
             if limit.soft and self._evacuation:
                 wishes.append(limit.allowed)
             elif nodes & limit.allowed:
                 nodes &= limit.allowed
             else:
                 return Block(limit.reason, f"{self._describe(nodes)[0]} {limit.why_not}", limit.advice)
+        if risk := method.risk(old, new, self._context):
+            return risk
         with self._snapshot.fork() as trial:
             method.depart(old, trial)
             if claim := trial.filter(VolumeAccess).anchor(old):

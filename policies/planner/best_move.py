@@ -23,7 +23,8 @@ def best_move(occupancy: Occupancy, context: Context, reservations: Reservations
     best: Move | None = None
     obstacles: dict[Reason, Block] = {}
     full: dict[Hashable, NodeSet] = {}  # These nodes lack the resources, whichever equivalent pod leaves.
-    for lower_bound, source in gains.most_crowded_first():
+    hopeless: list[NodeSet] = []
+    for lower_bound, source in gains.most_crowded_first(hopeless):
         if not any(lower_bound) or (best and lower_bound >= best.change):
             break
         if best and best.source.cordoned and not source.cordoned:
@@ -36,6 +37,7 @@ def best_move(occupancy: Occupancy, context: Context, reservations: Reservations
             match outcome:
                 case Block() as block:
                     obstacles.setdefault(block.reason, block)
+                    hopeless += filter(None, [attempt.held_by_the_same_safety()])
                 case Move() as move if not best or move.change < best.change:
                     best = move
             if best and best.change == lower_bound:

@@ -48,7 +48,7 @@ def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambd
     skewed: list[Decision] = []
     for group in groups_of(controllers, context):
         layout = layout_of(group, snapshot)
-        found.costs += cost_changes(group, layout, snapshot)
+        found.costs += cost_changes(group, layout, context)
         (skewed if needs_a_move(group, layout, snapshot) else even).append(Decision(group, layout))
     if skewed:
         with reserved(context) as reservations:

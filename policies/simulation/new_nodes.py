@@ -23,7 +23,7 @@ def new_node_name(number: int) -> str:
 
 def node_like(model: Node, name: str, *, meeting: Iterable[Requirement] = ()) -> Node:
     """An empty, Ready and schedulable copy of a node, with its labels changed to meet these `In` rules."""
-    changed = {it.key: it.values[0] for it in meeting if model.labels.get(it.key) not in it.values}
+    changed = {it.key: it.values[0] for it in meeting if not it.accepts(model.labels.get(it.key))}
     return replace(
         model,
         name=name,

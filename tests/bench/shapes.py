@@ -36,6 +36,22 @@ def own_pools(workloads: int) -> Scene:
     return scene
 
 
+def one_partly_on_spot(replicas: int) -> Scene:
+    scene = Scene()
+    for zone in "abc":
+        for number in range(replicas):
+            spot = zone != "a" or number >= replicas // 3
+            scene.node(f"{zone}{number}", labels={"karpenter.sh/capacity-type": "spot"} if spot else {})
+    scene.deployment("web", {f"a{number}": 1 for number in range(replicas)})
+    return scene
+
+
+def full_quota(workloads: int) -> Scene:
+    scene, pods = own_budgets(workloads), {"pods": 3 * workloads}
+    scene.add(make.named("v1", "ResourceQuota", "team", "shop", status={"hard": pods, "used": pods}))
+    return scene
+
+
 def pending_nowhere(pods: int) -> Scene:
     scene = _with_workloads(pods // 10)
     scene.stateful_set("db", {"": pods}, cpu="64")
@@ -248,6 +264,8 @@ SHAPES = [
     Shape("Pending pods of different sizes that fit nowhere", pending_jobs, 1000),
     Shape("StatefulSets with zonal volumes", zonal_volumes, 200, {"protect": {"persistentVolume": False}}),
     Shape("workloads with a Service and a NetworkPolicy, under surge", own_services, 200, _SURGE),
+    Shape("replicas of one Deployment, of which only those on spot may move", one_partly_on_spot, 60, _SURGE),
+    Shape("workloads with a budget, in a namespace whose quota is full", full_quota, 200, _SURGE),
     Shape("workloads to evacuate", cordoned, 200, _SURGE | {"evacuate": True}),
     Shape("replicas of one Deployment to evacuate", one_evacuated, 300, _SURGE | {"evacuate": True}),
     Shape("workloads that ask for room", full_zones, 200, _SURGE | {"requestRoom": True}),

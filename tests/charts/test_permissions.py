@@ -75,7 +75,11 @@ def bound_by(rendered, words) -> set[str]:
     return {component_of(it) for it in rendered.all("ValidatingAdmissionPolicy") if words in str(it["spec"])}
 
 
-PLANNING = {("reconciler", verb, it) for verb in ("list", "watch") for it in ("services", "networkpolicies")}
+PLANNING = {
+    ("reconciler", verb, it)
+    for verb in ("list", "watch")
+    for it in ("horizontalpodautoscalers", "networkpolicies")
+}
 SURGE_CASES = {
     "the defaults": ({}, PLANNING, True),
     "evict": (EVICTING, set(), False),

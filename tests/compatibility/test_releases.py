@@ -32,7 +32,10 @@ from tests.webhook.cli.running import planned
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
 # Each of these has its upgrade step in CHANGELOG.md.
 REMOVED = {"Snapshot.commit"}
-NEW_DEFAULTS = ("/policies/dns/rebalance/method was 'evict'",)
+NEW_DEFAULTS = (
+    "/policies/dns/rebalance/method was 'evict'",
+    *(f"/policies/{name}/rebalance/protect/empty_dir was False" for name in ("default", "dns")),
+)
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)

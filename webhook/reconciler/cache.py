@@ -24,13 +24,15 @@ from podspread.webhook.cluster.pods.surged_pods import surge_move_of
 from podspread.webhook.cluster.watch import Watch
 from podspread.webhook.runtime import Runtime
 
-_SELECTING = {kind.qualified for kind in kinds.for_plan()}
+_SELECTING = {kinds.SERVICE.qualified, kinds.NETWORK_POLICY.qualified}
+_MEASURING = {kinds.RESOURCE_QUOTA.qualified, kinds.AUTOSCALER.qualified}  # These change all the time.
 
 
 @dataclass
 class Changes:
     controllers: set[OwnerRef] = field(default_factory=set)  # Their pods changed, or they themselves.
     namespaces: set[str] = field(default_factory=set)  # The decision on any workload in them may change.
+    measured: set[str] = field(default_factory=set)  # The namespaces where a quota or an autoscaler changed.
     bare_pods: set[str] = field(default_factory=set)  # The namespaces where a pod with no controller changed.
     nodes: dict[str, NodeChange] = field(default_factory=dict)  # From the first version to the last.
     placements: bool = False  # Something changed that a filter reads.
@@ -158,6 +160,9 @@ class ClusterCache:
 
     def _note(self, old: Object | None, new: Object | None) -> None:
         changes = self._changes
+        if isinstance(extra := old or new, Extra) and extra.kind in _MEASURING:
+            changes.measured.add(extra.namespace)
+            return
         for each in filter(None, (old, new)):
             match each:
                 case Pod(controller=None):

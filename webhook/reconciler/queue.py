@@ -118,6 +118,8 @@ class WorkQueue:
             self._changed.add(self._changed_owners(changes, context))
         if changes.placements:
             self._retries.add(self._unsettled if changes.nodes else self._dependent)
+        if changes.measured:
+            self._retries.add(top for top in self._unsettled if top.namespace in changes.measured)
 
     def _in_namespaces(self, changes: Changes, context: Context) -> Iterable[OwnerRef]:
         pods = context.snapshot.pods

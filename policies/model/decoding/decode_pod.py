@@ -11,8 +11,9 @@ import msgspec
 from podspread.policies import names
 from podspread.policies.kinds import qualified
 from podspread.policies.model.decoding import wire
-from podspread.policies.model.decoding.node_features import features_needed_by
-from podspread.policies.model.decoding.requests import held_by, pod_requests
+from podspread.policies.model.decoding.node_features import drop_plain_mounts, features_needed_by
+from podspread.policies.model.decoding.requests import held_by, pod_limits, pod_requests
+from podspread.policies.model.decoding.scratch import may_hold_data
 from podspread.policies.model.objects import OwnerRef, Pod
 from podspread.policies.model.selectors import Labels, Selector
 from podspread.policies.model.spec import AffinityTerm, Constraint, DeviceClaim, HostPort, Spec, Volumes
@@ -73,8 +74,10 @@ def pod_from(
 ) -> Pod:
     """Modifies `spec`. Pass `share=False` for a short-lived pod, so that it does not fill the caches."""
     namespace = metadata.namespace or "default"
-    ready_since, unschedulable, infeasible, unchecked = _conditions(status)
-    node, volumes, claims, gates = spec.node_name, spec.volumes, spec.resource_claims, spec.scheduling_gates
+    ready_since, unready_at, unschedulable, infeasible, unchecked = _conditions(status)
+    node, claims, gates = spec.node_name, spec.resource_claims, spec.scheduling_gates
+    volumes = _volumes(spec, share=share)
+    drop_plain_mounts(spec)
     spec.node_name, spec.volumes, spec.resource_claims, spec.scheduling_gates = "", (), (), ()
     statuses = status.container_statuses + status.init_container_statuses
     source = (spec, wire.Allocated(statuses, status.resources, status.allocated_resources, infeasible))
@@ -86,7 +89,7 @@ def pod_from(
         kept_annotations(metadata, share=share),
         controller_of(metadata, share=share),
         _shared_spec(_encode(source)) if share else _spec(*source),
-        _volumes(volumes, share=share),
+        volumes,
         _device_claims(claims, status) if claims or status.extended_resource_claim_status else (),
         tuple(gate.name for gate in gates) if gates else (),
         sys.intern(node) if share else node,
@@ -98,6 +101,7 @@ def pod_from(
         status.phase in ("Succeeded", "Failed"),
         seconds(status.start_time) or None if names.DO_NOT_DISRUPT in metadata.annotations else None,
         unchecked,
+        seconds(metadata.deletion_timestamp or unready_at),
     )
 
 
@@ -149,16 +153,19 @@ def _shared(value: Hashable) -> Hashable:
     return value
 
 
-def _conditions(status: wire.PodStatus) -> tuple[float | None, bool, bool, bool]:
-    ready_since, unschedulable, infeasible, unchecked = None, False, False, False
+def _conditions(status: wire.PodStatus) -> tuple[float | None, datetime | None, bool, bool, bool]:
+    ready_since, unready_at, unschedulable, infeasible, unchecked = None, None, False, False, False
     for condition in status.conditions:
         if condition.reason:
             unschedulable |= (condition.type, condition.reason) == ("PodScheduled", "Unschedulable")
             infeasible |= (condition.type, condition.reason) == ("PodResizePending", "Infeasible")
             unchecked |= condition.reason in _UNCHECKED_BY_LOAD_BALANCER
-        if condition.type == "Ready" and condition.status == "True":
-            ready_since = seconds(condition.last_transition_time)
-    return ready_since, unschedulable, infeasible, unchecked
+        if condition.type == "Ready":
+            if condition.status == "True":
+                ready_since = seconds(condition.last_transition_time)
+            else:
+                unready_at = condition.last_transition_time
+    return ready_since, unready_at, unschedulable, infeasible, unchecked
 
 
 def _spec(spec: wire.PodSpec, allocated: wire.Allocated) -> Spec:
@@ -168,6 +175,7 @@ def _spec(spec: wire.PodSpec, allocated: wire.Allocated) -> Spec:
     return Spec(
         requests=requests,
         held=held_by(spec, allocated, requests),
+        limits=pod_limits(spec),
         node_selector=Selector.of(spec.node_selector) if spec.node_selector else _ANY_NODE,
         node_terms=nodes.required.node_selector_terms if nodes.required else None,
         node_preferences=nodes.preferred,
@@ -241,10 +249,32 @@ def relevant_volumes(volumes: _WireVolumes) -> _WireVolumes:
     return tuple(filterfalse(_VOLUME_TYPES.isdisjoint, volumes))
 
 
-def _volumes(volumes: _WireVolumes, *, share: bool) -> Volumes:
-    if not (relevant := relevant_volumes(volumes)):
+def _volumes(spec: wire.PodSpec, *, share: bool) -> Volumes:
+    if not (relevant := relevant_volumes(spec.volumes)):
         return _NO_VOLUMES
-    return (_shared_volumes if share else _shared_volumes.__wrapped__)(_encode(relevant))
+    volumes = (_shared_volumes if share else _shared_volumes.__wrapped__)(_encode(relevant))
+    if not (dirs := volumes.disk_dirs):
+        return volumes
+    mounts = []
+    for containers, running in ((spec.containers, True), (spec.init_containers, False)):
+        for container in containers:
+            # What only an init container writes, it writes again in the next pod.
+            writes = running or container.restart_policy == "Always"
+            for each in container.volume_mounts:
+                if each.name in dirs:
+                    mounts.append((each.name, each.mount_path if writes and not each.read_only else None))
+    return (_with_data_dirs if share else _with_data_dirs.__wrapped__)(volumes, tuple(mounts))
+
+
+@lru_cache(maxsize=1024)
+def _with_data_dirs(volumes: Volumes, mounts: tuple[tuple[str, str | None], ...]) -> Volumes:
+    """Each mount is a volume's name, and the path at which it is written, if it is."""
+    paths: dict[str, list[str]] = {name: [] for name, _ in mounts}
+    for name, path in mounts:
+        if path is not None:
+            paths[name].append(path)
+    data = tuple(name for name in volumes.disk_dirs if may_hold_data(name, paths.get(name)))
+    return msgspec.structs.replace(volumes, data_dirs=data)
 
 
 class _Source(msgspec.Struct, rename="camel"):

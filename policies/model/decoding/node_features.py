@@ -1,5 +1,7 @@
 """The features that a pod needs its node to declare, as the scheduler infers them from the pod's spec."""
 
+from collections.abc import Collection
+
 from podspread.policies.model.decoding import wire
 
 
@@ -18,7 +20,13 @@ def features_needed_by(spec: wire.PodSpec) -> tuple[str, ...]:
     return tuple(sorted(needed))
 
 
-def drop_plain_mounts(spec: wire.PodSpec) -> None:
-    """Call this before storing a spec as JSON, where each mount without options would be an empty object."""
-    for container in (*spec.init_containers, *spec.containers):
-        container.volume_mounts = tuple(each for each in container.volume_mounts if each.bind_mount_options)
+def drop_plain_mounts(spec: wire.PodSpec, *, but: Collection[str] = ()) -> None:
+    """Leaves only the mounts with options, and those of these volumes. A token's differs in every pod."""
+    for container in spec.init_containers + spec.containers:
+        kept: tuple[wire.VolumeMount, ...] = ()
+        for each in container.volume_mounts:  # This runs for every pod, and a generator doubles its cost.
+            if each.name in but:
+                kept += (each,)
+            elif each.bind_mount_options:
+                kept += (wire.VolumeMount(bind_mount_options=each.bind_mount_options),)
+        container.volume_mounts = kept

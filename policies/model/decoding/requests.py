@@ -1,7 +1,7 @@
 """How much of each resource a pod needs, by the scheduler's arithmetic."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -10,6 +10,7 @@ from podspread.policies.model.quantity import parse_quantity, units
 
 _BILLION = 10**9
 _Amounts = dict[str, int]  # In billionths, the finest that Kubernetes keeps.
+_Measure = Callable[[wire.Container], _Amounts]
 
 
 def amounts(quantities: wire.Quantities) -> Mapping[str, int]:
@@ -20,6 +21,12 @@ def pod_requests(spec: wire.PodSpec) -> Mapping[str, int]:
     """What the pod needs to be scheduled."""
     total = _containers(spec)
     return _in_units(_sum(total | _pod_level(spec.resources, total), _parse(spec.overhead)))
+
+
+def pod_limits(spec: wire.PodSpec) -> Mapping[str, int]:
+    total = _total(spec, _limits_of, _limits_of) | _limits_of(spec)
+    overhead = {name: value for name, value in _parse(spec.overhead).items() if name in total}
+    return _in_units(_sum(total, overhead))
 
 
 def held_by(spec: wire.PodSpec, allocated: wire.Allocated, requests: Mapping[str, int]) -> Mapping[str, int]:
@@ -57,15 +64,24 @@ def _containers(
     spec: wire.PodSpec, statuses: Iterable[wire.ContainerStatus] = (), infeasible: bool = False
 ) -> _Amounts:
     resized = {status.name: status for status in statuses}
+
+    def amounts_of(container: wire.Container) -> _Amounts:
+        return _held(container, resized.get(container.name), infeasible)
+
+    return _total(spec, amounts_of, lambda container: _requested(container.resources))
+
+
+def _total(spec: wire.PodSpec, of_running: _Measure, of_init: _Measure) -> _Amounts:
+    """The most that the containers have at any one time."""
     running: _Amounts = {}
     starting: _Amounts = {}
     for container in spec.init_containers:
         if container.restart_policy == "Always":
-            running = _sum(running, _held(container, resized.get(container.name), infeasible))
+            running = _sum(running, of_running(container))
         else:
-            starting = _max(starting, _sum(running, _requested(container.resources)))
+            starting = _max(starting, _sum(running, of_init(container)))
     for container in spec.containers:
-        running = _sum(running, _held(container, resized.get(container.name), infeasible))
+        running = _sum(running, of_running(container))
     return _max(running, starting)
 
 
@@ -83,6 +99,10 @@ def _actual(resources: wire.Resources | None, allocated: wire.Quantities | None)
 def _requested(resources: wire.Resources | None) -> _Amounts:
     # The API server defaults a pod's requests to its limits, but not a template's.
     return _parse(resources.limits | resources.requests) if resources else {}
+
+
+def _limits_of(part: wire.Container | wire.PodSpec) -> _Amounts:
+    return _parse(part.resources.limits) if part.resources else {}
 
 
 def _pod_level(resources: wire.Resources | None, containers: _Amounts) -> _Amounts:

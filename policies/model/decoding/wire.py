@@ -63,6 +63,9 @@ class RestartRule(_Wire):
 
 
 class VolumeMount(_Wire):
+    name: str = ""
+    mount_path: str = ""
+    read_only: bool = False
     bind_mount_options: tuple[str, ...] = ()
 
 

@@ -5,6 +5,18 @@ from podspread.policies.model import Node
 _DRAIN_TAINTS = frozenset(
     {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"}
 )
+_AILING_TAINTS = frozenset(
+    {
+        "node.kubernetes.io/memory-pressure",
+        "node.kubernetes.io/disk-pressure",
+        "node.kubernetes.io/pid-pressure",
+        "node.kubernetes.io/network-unavailable",
+        "node.kubernetes.io/out-of-service",
+        "node.cloudprovider.kubernetes.io/shutdown",
+        "cloud.google.com/impending-node-termination",
+    }
+)
+_TERMINATION_NOTICE = "aws-node-termination-handler/"
 _ZONAL_SHIFT_TAINT = "eks-arc-zonal-shift/impaired-zone"
 
 
@@ -15,6 +27,11 @@ def is_draining(node: Node) -> bool:
 
 def is_being_removed(node: Node) -> bool:
     return node.terminating or any(taint.key in _DRAIN_TAINTS for taint in node.taints)
+
+
+def is_ailing(node: Node) -> bool:
+    """Whether a pod is unlikely to last there. The scheduler still sends one that tolerates every taint."""
+    return any(it.key in _AILING_TAINTS or it.key.startswith(_TERMINATION_NOTICE) for it in node.taints)
 
 
 def is_shifted_away(node: Node) -> bool:

@@ -113,6 +113,12 @@ class NodeSet(msgspec.Struct, frozen=True, gc=False):
     def selected_by(self, selector: Selector) -> "NodeSet":
         return self._meeting(selector.requirements)
 
+    def selected_by_any(self, selectors: Iterable[Selector]) -> "NodeSet":
+        found = self.none()
+        for selector in selectors:
+            found |= self.selected_by(selector)
+        return found
+
     def matching(self, terms: Iterable[NodeTerm]) -> "NodeSet":
         """The nodes that match any of the terms."""
         found = self.none()

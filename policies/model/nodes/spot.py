@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from podspread.policies.model import Node, NodeSet, Requirement, Selector
+from podspread.policies.model import Node, Requirement, Selector
 
 # The default of the key `spotNodes`. Several providers put no label on their other nodes.
 PROVIDERS_SPOT_NODES = tuple(
@@ -21,11 +21,3 @@ PROVIDERS_SPOT_NODES = tuple(
 
 def is_spot(node: Node, spot_nodes: Sequence[Selector] = PROVIDERS_SPOT_NODES) -> bool:
     return any(selector.matches(node.labels) for selector in spot_nodes)
-
-
-def spot_among(nodes: NodeSet, spot_nodes: Sequence[Selector]) -> NodeSet:
-    """Like `is_spot`, without looking at each node."""
-    found = nodes.none()
-    for selector in spot_nodes:
-        found |= nodes.selected_by(selector)
-    return found

@@ -6,7 +6,10 @@ from msgspec.structs import replace
 
 from podspread.policies.config.schema import MoveMethod, Policy
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.endpoints import lost_meanwhile
 from podspread.policies.eviction.protections import only_budget
+from podspread.policies.eviction.quotas import why_no_replacement
+from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Budget, Pod
 from podspread.policies.moves.facts import Action, Fact, Result
 from podspread.policies.moves.ledger import MoveRecord, Phase
@@ -55,6 +58,23 @@ class Evict(Method):
             return None
         message = f"PodDisruptionBudget {budget.name} allows no disruption"
         return Block(Reason.DISRUPTION_BUDGET, message, "Let it allow one disruption, or add a replica.")
+
+    def risk(self, old: Pod, new: Pod, context: Context) -> Block | None:
+        """An eviction cannot be rolled back, and steering is only a preference.
+
+        A required rule would not do instead: it could leave the replacement Pending for good.
+        """
+        for safety in safeties_of(old, context):
+            if safety.lost_on(context.snapshot.nodes).usable_by(new.spec):
+                message = (
+                    f"if pod {old.name} were evicted first, its replacement could land on "
+                    f"{safety.such_a_node}, which would {safety.loss}"
+                )
+                advice = "Keep its pods off those nodes by node affinity or a taint, or let it be surged."
+                return Block(Reason.PROTECTED, message, advice)
+        if refusal := why_no_replacement(old, new, context.snapshot):
+            return Block(Reason.NO_ROOM, refusal, "Raise the quota, or bring the namespace's pods within it.")
+        return lost_meanwhile(old, context.snapshot)
 
     def depart(self, old: Pod, trial: Snapshot) -> None:
         if keeps_name(old):

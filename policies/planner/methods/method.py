@@ -50,6 +50,10 @@ class Method(ABC):
     def depart(self, old: Pod, trial: Snapshot) -> None:
         """Leaves the old pod as the scheduler will see it when it places the replacement."""
 
+    def risk(self, old: Pod, new: Pod, context: Context) -> Block | None:
+        """What the workload could lose by this method, whatever the target. Raises CannotPredict."""
+        return None
+
     def waits(self, namespace: str, context: Context) -> Iterable[Block]:
         """The rate limits that only this method has."""
         return ()

@@ -1,14 +1,17 @@
 """Starts the replacement first. The old pod leaves its ReplicaSet, and serves until it is replaced."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import Mode, Policy
+from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.holds import pauses
 from podspread.policies.eviction.protections import only_budget, protection
+from podspread.policies.eviction.safeties import is_behind_local_load_balancer, safeties_of
 from podspread.policies.model import Budget, Pod
 from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
 from podspread.policies.model.nodes.draining import is_draining
@@ -35,6 +38,7 @@ from podspread.policies.workloads.owners import available_since, top_owner
 
 # A pod that is going to crash mostly does so at once, so the replacement must stay Ready for this long.
 _PROOF_SECONDS = 15
+_HEALTH_CHECK_SECONDS = 60  # For a load balancer to find that another node now has an endpoint.
 _LOAD_BALANCER_SECONDS = 180  # For GKE to send traffic to a pod whose readiness gate it opened unchecked.
 
 
@@ -144,14 +148,30 @@ class Surge(Method):
         if Fact.READY not in seen.facts and (selector := selecting_by_hash(pod, move.workload, context)):
             return not_settled(f"{selector} has begun to select by {names.TEMPLATE_HASH}")
         group = SiblingGroup(policy, move.controller, (move.workload,), [pod])
-        return next(pauses(group, context), None) or protection(pod, policy, context.snapshot, context.now)
+        return (
+            next(pauses(group, context), None)
+            or protection(pod, policy, context.snapshot, context.now)
+            or _landed_unsafely(pod, seen.replacement, context)
+        )
+
+
+def _landed_unsafely(old: Pod, new: Pod | None, context: Context) -> Block | None:
+    """Steering is only a preference, so the replacement may be where no move would have sent it."""
+    if new and (node := context.snapshot.node(new.node)):
+        for safety in safeties_of(old, context):
+            if not safety.holds_on(node):
+                return not_settled(f"its replacement landed on {node.name}, which would {safety.loss}")
+    return None
 
 
 def _proof_seconds(new: Pod, context: Context) -> float:
     if new.gate_opened_unchecked:
         return _LOAD_BALANCER_SECONDS
-    policy = context.policy_of(new)
-    return min(policy.rebalance.settle, _PROOF_SECONDS) if policy else 0
+    policy, longest = context.policy_of(new), _PROOF_SECONDS
+    with suppress(CannotPredict):  # That holds the move anyway.
+        if is_behind_local_load_balancer(new, context):
+            longest = _HEALTH_CHECK_SECONDS
+    return min(policy.rebalance.settle, longest) if policy else 0
 
 
 def _all_available_at(move: MoveRecord, snapshot: Snapshot) -> float | None:

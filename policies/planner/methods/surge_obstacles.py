@@ -7,15 +7,18 @@ from typing import NamedTuple
 import msgspec
 
 from podspread.policies import kinds, names
+from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.quotas import why_no_extra_pod
 from podspread.policies.eviction.unlisted import unlisted
 from podspread.policies.model import DEPLOYMENT, REPLICA_SET, Owner, OwnerRef, Pod, Selector
 from podspread.policies.model.annotations.leaving import as_detached
 from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 from podspread.policies.model.selector_index import SelectorIndex
-from podspread.policies.reasons import Block, Reason, clock_time, not_settled
+from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time, not_settled
 from podspread.policies.scheduler.filters.volumes import VolumeAccess
 from podspread.policies.scheduler.view import ClusterView, Index
+from podspread.policies.workloads.autoscalers import autoscaler_keeping_extra_pod
 from podspread.policies.workloads.budgets import budgets_of
 from podspread.policies.workloads.owners import top_owner
 
@@ -50,8 +53,31 @@ def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
         return Obstacle(
             not_settled(f"podspread is being upgraded; no surge until {clock_time(until)}", until), False
         )
-    refused = context.surge_refused.get(top.ref)
-    return Obstacle(refused) if refused and context.now < (refused.until or 0) else None
+    if (refused := context.surge_refused.get(top.ref)) and context.now < (refused.until or 0):
+        return Obstacle(refused)
+    try:
+        return _kept_by_autoscaler(top, context) or _over_quota(pod, context)
+    except CannotPredict as error:
+        return Obstacle(cannot_predict(str(error)), may_evict=False)
+
+
+def _kept_by_autoscaler(top: Owner, context: Context) -> Obstacle | None:
+    if not (name := autoscaler_keeping_extra_pod(top, context.snapshot)):
+        return None
+    message = f"HorizontalPodAutoscaler {name} would keep the extra pod, since it scales by memory"
+    return _cannot_surge(message, "Raise its memory target, or scale by another metric")
+
+
+def _over_quota(pod: Pod, context: Context) -> Obstacle | None:
+    """Room that another move or a terminating pod is about to free is no reason to evict first."""
+    if not (message := why_no_extra_pod(pod, context.snapshot)):
+        return None
+    if any(move.workload.namespace == pod.namespace for move in context.ledger.moves.values()):
+        return Obstacle(not_settled(f"{message} while another move is under way"), may_evict=False)
+    gone_at = (each.down_at for each in context.snapshot.pods.within(pod.namespace) if each.terminating)
+    if context.now < (until := max(gone_at, default=0)):
+        return Obstacle(not_settled(f"{message} while pods are terminating", until), may_evict=False)
+    return _cannot_surge(message, "Raise the quota by one pod's worth")
 
 
 def _cannot_surge(message: str, remedy: str) -> Obstacle:

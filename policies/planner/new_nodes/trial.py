@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.steering import own_node_rule
 from podspread.policies.moves.ledger import NodeRequest
@@ -38,8 +39,10 @@ def move_to_new_node(
         return block
     source = snapshot.node(old.node)
     assert source
-    pin = replace(request.pin, requirements=(*request.pin.requirements, *_platform(source, snapshot)))
     try:
+        safe = (it for each in safeties_of(old, context) for it in each.for_new_node(source, snapshot.nodes))
+        required = dict.fromkeys((*request.pin.requirements, *_platform(source, snapshot), *safe))
+        pin = replace(request.pin, requirements=tuple(required))
         new = occupancy.replacement_for(old, context)
         nodes = snapshot.nodes.usable_by(new.spec).selected_by(Selector(pin.requirements))
         nodes -= nodes.named([old.node] if pin.own_node and own_node_rule(new) else [])
@@ -89,6 +92,6 @@ def _allows_such_a_node(
         return False
     return all(
         nodes & limit.allowed if nodes else limit.allowed == snapshot.nodes
-        for limit in limits(request.pod, new, occupancy, snapshot, reservations)
+        for limit in limits(request.pod, new, occupancy, context, reservations)
         if limit.reason is not Reason.NO_ROOM and not (limit.soft and request.evacuation)
     )

@@ -1,9 +1,9 @@
 """What moving a pod from one node to each other would do to the excess, for whole sets of nodes at once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import product
-from operator import attrgetter, methodcaller, or_
+from operator import attrgetter, methodcaller, or_, sub
 from typing import NamedTuple
 
 from podspread.policies.model import Node, NodeSet
@@ -35,10 +35,11 @@ class Gains:
     def __init__(self, spreads: tuple[Spread, ...], occupied: NodeSet, levels: list[Levels]) -> None:
         self.spreads, self._occupied, self._levels = spreads, occupied, levels
 
-    def most_crowded_first(self) -> Iterator[tuple[Change, Node]]:
+    def most_crowded_first(self, hopeless: Sequence[NodeSet] = ()) -> Iterator[tuple[Change, Node]]:
         """The occupied nodes, each with a lower bound on the change that a move from it brings.
 
         A cordoned node comes first if it is as crowded as any on the first key that a move could improve.
+        The caller may add to `hopeless` as it goes, and those nodes are then passed over at no cost.
         """
         alike = self._alike()
         bounds = {counts: self._lower_bound(counts) for counts in alike}
@@ -51,7 +52,7 @@ class Gains:
                 early |= alike[counts] & cordoned
         for nodes in filter(None, (early, self._occupied - early)):
             for counts in order:
-                yield from ((bounds[counts], node) for node in alike[counts] & nodes)
+                yield from ((bounds[counts], node) for node in _except(alike[counts] & nodes, hopeless))
 
     def fullest_first(self, position: int) -> Iterator[Node]:
         """The occupied nodes, by how full their domain is on one key, and then on the last."""
@@ -120,6 +121,19 @@ class Departure:
         spread = next(spread for spread, each in zip(self._spreads, change, strict=True) if each < 0)
         domain = next(iter(best)).labels[spread.key]
         return spread.place(domain), nodes.labelled(spread.key, [domain])
+
+
+def _except(nodes: NodeSet, unwanted: Sequence[NodeSet]) -> Iterator[Node]:
+    """Starts over with the rest of the nodes whenever `unwanted` has grown."""
+    known = 0
+    while nodes := reduce(sub, unwanted[known:], nodes):
+        known, given = len(unwanted), []
+        for node in nodes:
+            yield node
+            given.append(node.name)
+            if len(unwanted) > known:
+                break
+        nodes -= nodes.named(given)
 
 
 def _least(options: list[_Option], nodes: NodeSet, measure: _Measure) -> tuple[list[_Option], NodeSet]:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from podspread.policies import names
+from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Node, NodeSet, Pod
-from podspread.policies.model.nodes.draining import is_draining
+from podspread.policies.model.nodes.draining import is_ailing, is_draining
 from podspread.policies.model.nodes.platforms import is_mixed
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.authors_scores import preferences
@@ -13,7 +15,6 @@ from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.upkeep.affinity_gates import dependents_of
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.refusal import Cause
-from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import on_known_platforms
 
 _REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
@@ -48,8 +49,10 @@ class Limit(NamedTuple):
 
 
 def limits(
-    old: Pod, new: Pod, occupancy: Occupancy, snapshot: Snapshot, reservations: Reservations
+    old: Pod, new: Pod, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Iterator[Limit]:
+    """Raises CannotPredict."""
+    snapshot = context.snapshot
     if is_mixed(snapshot.nodes):
         why_not = "has only an operating system or architecture that no replica runs on"
         advice = or_accept("If the images run there, name it in the pod template's node affinity")
@@ -65,6 +68,12 @@ def limits(
     yield Limit(
         snapshot.nodes.having(_takes_moves), Reason.NO_ROOM, "is excluded, or marked for removal", advice
     )
+    why_not, advice = "is under pressure, or about to shut down", or_accept("Add a healthy node there")
+    yield Limit(snapshot.nodes - snapshot.nodes.having(is_ailing), Reason.NO_ROOM, why_not, advice)
+    for safety in safeties_of(old, context):
+        why_not = f"would put pod {old.name} on {safety.such_a_node}, and so {safety.loss}"
+        advice = or_accept("Add another kind of node there")
+        yield Limit(snapshot.nodes - safety.lost_on(snapshot.nodes), Reason.NO_ROOM, why_not, advice)
     untainted = snapshot.nodes.tolerated_by(new.spec, ("PreferNoSchedule",))
     if old.node in untainted:  # The scheduler weighs such a taint above our steering.
         why_not = "has a PreferNoSchedule taint that the pod does not tolerate"

@@ -1,4 +1,7 @@
-"""Deletion costs under which a ReplicaSet that scales in, to any size, keeps the most even spread."""
+"""Deletion costs under which a ReplicaSet that scales in, to any size, keeps the most even spread.
+
+Where that leaves a choice, a replica on a spot node goes first. The last to go is therefore one off spot.
+"""
 
 import heapq
 import math
@@ -11,21 +14,26 @@ from podspread.policies import names
 from podspread.policies.config.schema import Mode
 from podspread.policies.model import REPLICA_SET, REPLICATION_CONTROLLER, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import failure_domain
+from podspread.policies.model.nodes.spot import is_spot
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
+from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.surges import surged_pods
 
 _OUR_COST = re.compile(r"-[0-9]{1,10}")
-_PER_LEVEL = 10_000
+# Karpenter weighs a pod as 1 + cost / 2**27, and deletes a node whose pods weigh nothing without simulating.
+_PER_LEVEL = 256
+_LOWEST = -9_999_999
 
-_Cell = tuple[str, str]  # A domain of the first key and one of the second; "" if there is no such key.
+# A domain of the first key and one of the second, or "" if there is no such key. Then whether it is spot.
+_Cell = tuple[str, str, bool]
 _Rank = tuple[int, int, float, float, _Cell]  # How full those are, then the next pod's present cost and age.
 
 
-def cost_changes(group: SiblingGroup, layout: Layout, snapshot: Snapshot) -> Iterator[tuple[Pod, int | None]]:
+def cost_changes(group: SiblingGroup, layout: Layout, scope: Scope) -> Iterator[tuple[Pod, int | None]]:
     """The pods whose cost is to change, and to what. None removes our cost."""
-    policy = group.policy
+    policy, snapshot = group.policy, scope.snapshot
     if policy.mode is Mode.OBSERVE or any(surged_pods(top, snapshot) for top in group.owners):
         return
     if not policy.rebalance.manage_deletion_cost:
@@ -40,7 +48,7 @@ def cost_changes(group: SiblingGroup, layout: Layout, snapshot: Snapshot) -> Ite
         if owner and owner.ref.kind in (REPLICA_SET, REPLICATION_CONTROLLER) and len(own) <= owner.replicas:
             ours = [pod for pod in own if not has_foreign_cost(pod)]
             staying = [pod for pod in replicas if pod.controller != controller or _means_to_stay(pod)]
-            for pod, cost in _Filling(ours, staying, partial(_cell_of, layout, snapshot)):
+            for pod, cost in _Filling(ours, staying, partial(_cell_of, layout, scope)):
                 if pod.annotations.get(names.DELETION_COST) != str(cost):
                     yield pod, cost
 
@@ -63,9 +71,9 @@ def cost_annotations(pod: Pod, cost: int | None) -> dict[str, str | None]:
 
 
 def cost_below(pods: Iterable[Pod]) -> int:
-    """A cost at which a ReplicaSet deletes a pod before any of these."""
+    """A cost at which a ReplicaSet deletes a pod before any of these, but for one that is set to go first."""
     texts = (pod.annotations.get(names.DELETION_COST, "") for pod in pods)
-    return max(-(1 << 31), min((int(text) for text in texts if _OUR_COST.fullmatch(text)), default=0) - 1)
+    return max(_LOWEST, min((int(text) for text in texts if _OUR_COST.fullmatch(text)), default=0) - 1)
 
 
 def our_cost(cost: int) -> dict[str, str]:
@@ -94,7 +102,7 @@ class _Filling:
     """
 
     def __init__(self, pods: list[Pod], staying: list[Pod], cell_of: Callable[[Pod], _Cell]) -> None:
-        self._held = Counter(domain for pod in staying for domain in cell_of(pod) if domain)
+        self._held = Counter(domain for pod in staying for domain in cell_of(pod)[:2] if domain)
         self._left: dict[_Cell, dict[str, Pod]] = defaultdict(dict)  # The next to be added comes last.
         self._holders: dict[float, list[tuple[_Cell, str]]] = defaultdict(list)
         for pod in sorted(pods, key=lambda pod: (-_present_cost(pod), pod.created, pod.name), reverse=True):
@@ -106,22 +114,28 @@ class _Filling:
             self._cells[cell[0]].append((-1, 0, 0, 0, cell))
 
     def __iter__(self) -> Iterator[tuple[Pod, int]]:
-        domains: list[_Rank] = [(-1, 0, 0, 0, (domain, "")) for domain in sorted(self._cells)]
+        domains: list[_Rank] = [(-1, 0, 0, 0, (domain, "", False)) for domain in sorted(self._cells)]
         while best := _least(domains, self._domain_rank):
             cost = self._cost_in(best[-1])
-            cell, name = self._keeper(cost) or (best[-1], next(reversed(self._left[best[-1]])))
-            self._held.update(filter(None, cell))
+            cell, name = self._keeper(cost, best[1]) or (best[-1], next(reversed(self._left[best[-1]])))
+            self._held.update(filter(None, cell[:2]))
             yield self._left[cell].pop(name), cost
 
-    def _keeper(self, cost: int) -> tuple[_Cell, str] | None:
+    def _keeper(self, cost: int, level: int) -> tuple[_Cell, str] | None:
         while self._holders[cost]:  # Cells only fill, so one that is too full now stays so.
             cell, name = self._holders[cost].pop()
-            if name in self._left[cell] and self._cost_in(cell) == cost:
+            if name in self._left[cell] and (self._cost_in(cell), self._level(cell)) == (cost, level):
                 return cell, name
         return None
 
     def _cost_in(self, cell: _Cell) -> int:
-        return -1 - self._held[cell[0]] * _PER_LEVEL - min(self._held[cell[1]], _PER_LEVEL - 1)
+        return max(
+            _LOWEST, -1 - self._held[cell[0]] * _PER_LEVEL - min(self._level(cell), _PER_LEVEL - 2 + cell[2])
+        )
+
+    def _level(self, cell: _Cell) -> int:
+        """Orders the cells whose domains of the first key are equally full."""
+        return 2 * self._held[cell[1]] + cell[2]
 
     def _domain_rank(self, any_cell: _Cell) -> _Rank | None:
         best = _least(self._cells[any_cell[0]], self._cell_rank)
@@ -129,7 +143,7 @@ class _Filling:
 
     def _cell_rank(self, cell: _Cell) -> _Rank | None:
         pod = next(reversed(self._left[cell].values()), None)
-        return (0, self._held[cell[1]], _present_cost(pod), pod.created, cell) if pod else None
+        return (0, self._level(cell), _present_cost(pod), pod.created, cell) if pod else None
 
 
 def _least(heap: list[_Rank], rank: Callable[[_Cell], _Rank | None]) -> _Rank | None:
@@ -142,10 +156,10 @@ def _least(heap: list[_Rank], rank: Callable[[_Cell], _Rank | None]) -> _Rank | 
     return heap[0] if heap else None
 
 
-def _cell_of(layout: Layout, snapshot: Snapshot, pod: Pod) -> _Cell:
-    node = snapshot.node(pod.node)
+def _cell_of(layout: Layout, scope: Scope, pod: Pod) -> _Cell:
+    node = scope.snapshot.node(pod.node)
     domains = (f"{each.key}={node and failure_domain(node, each.key)}" for each in layout.spreads)
-    return next(domains, ""), next(domains, "")
+    return next(domains, ""), next(domains, ""), bool(node and is_spot(node, scope.config.spot_nodes))
 
 
 def _present_cost(pod: Pod) -> float:

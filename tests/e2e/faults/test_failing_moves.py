@@ -3,6 +3,7 @@
 import json
 import time
 
+from tests.builders import named
 from tests.e2e.faults.scenes import crash, read_state, write_state
 from tests.sandbox.waiting import wait_for
 
@@ -10,15 +11,9 @@ AT_ONCE = {"terminationGracePeriodSeconds": 0}  # Or the old pod's grace is adde
 
 
 def forbid_new_pods(cluster, namespace):
-    metadata = {"name": "full", "namespace": namespace}
-    body = {
-        "apiVersion": "v1",
-        "kind": "ResourceQuota",
-        "metadata": metadata,
-        "spec": {"hard": {"pods": "1"}},
-    }
-    quota = cluster.create(body)
-    wait_for(lambda: cluster.refresh(quota)["status"].get("used"))
+    """By a LimitRange, which podspread does not read. It would foresee a ResourceQuota."""
+    limits = [{"type": "Pod", "max": {"ephemeral-storage": "1"}}]
+    cluster.create(named("v1", "LimitRange", "tiny", namespace, spec={"limits": limits}))
 
 
 def end_waits_soon(cluster, release):

@@ -82,9 +82,14 @@ def never_ready(scene):
     scene.cluster.kubelet.delay(scene.name, ready_after="never")
 
 
-def over_quota(scene):
-    quota = create(scene, "ResourceQuota", {"hard": {"pods": "2"}})
+def limit_pods(scene, most, **spec):
+    quota = create(scene, "ResourceQuota", {"hard": {"pods": str(most)}} | spec)
     wait_for(lambda: scene.cluster.refresh(quota)["status"].get("used"))
+
+
+def over_quota(scene):
+    """podspread does not evaluate scopes."""
+    limit_pods(scene, 2, scopes=["NotTerminating"])
 
 
 def too_large_for_its_target(scene):
@@ -109,6 +114,20 @@ def test_a_move_that_does_not_work_is_rolled_back_and_backs_off(scene, obstacle,
     assert scene.told("MoveRolledBack")
     scene.rests(web.workload, "BackingOff")
     web.check_untouched()
+
+
+def test_a_full_quota_is_named_and_the_surge_starts_once_one_more_pod_fits(scene):
+    web = Watched(scene)
+    limit_pods(scene, 2)
+    with pytest.raises(ApiError, match="exceeded quota"):
+        scene.api.create(scene.pod("probe"), dry_run=True)
+
+    scene.start("only")
+
+    scene.ends(web.workload, {"a": 2}, "CannotSurge", evictions=0)
+    assert "ResourceQuota web has no room" in scene.told("CannotSurge")
+    scene.api.patch("ResourceQuota", "web", {"spec": {"hard": {"pods": "3"}}}, namespace=scene.name)
+    web.check_moved(EVEN, evictions=1)
 
 
 @pytest.mark.parametrize(

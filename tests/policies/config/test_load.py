@@ -40,7 +40,7 @@ def test_the_defaults_spread_opted_in_workloads_and_cluster_dns():
     dns = config.policies["dns"]
     assert dns.match[0].matches("kube-system", {"k8s-app": "kube-dns"})
     assert not dns.match[0].matches("shop", {"k8s-app": "kube-dns"})
-    assert dns.rebalance.protect == Protect(critical=False, host_path=False)
+    assert dns.rebalance.protect == Protect(critical=False, host_path=False, empty_dir=False)
     assert (dns.rebalance.settle, dns.rebalance.move_timeout, config.reconciler.outage_hold) == (60, 300, 900)
 
 

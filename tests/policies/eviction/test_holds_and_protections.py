@@ -41,7 +41,7 @@ def scene():
         ("deployment", {"volumes": builders.mounts("data")}, {}, "protect.persistentVolume"),
         ("deployment", {"resourceClaims": [{"name": "g", "resourceClaimName": "g"}]}, {}, "protect.devices"),
         ("stateful_set", EMPTY_DIR, {}, "protect.statefulEmptyDir"),
-        ("deployment", EMPTY_DIR, {"emptyDir": True}, "protect.emptyDir"),
+        ("deployment", EMPTY_DIR, {}, "protect.emptyDir"),
         ("deployment", {}, {"withoutBudget": True}, "protect.withoutBudget"),
         ("deployment", {"nodeName": "a1"}, {}, "sets nodeName"),
     ],
@@ -57,7 +57,6 @@ def test_a_protected_pod_stays_and_the_protection_is_named(kind, options, protec
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
-        ("deployment", EMPTY_DIR),
         ("deployment", annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "true")),
         ("stateful_set", {"volumes": [{"name": "data", "emptyDir": {"medium": "Memory"}}]}),
         (

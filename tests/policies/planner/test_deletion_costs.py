@@ -8,7 +8,7 @@ import pytest
 
 from podspread.policies.eviction.context import Context
 from podspread.policies.names import DELETION_COST, OWN_DELETION_COST
-from podspread.policies.planner.upkeep.deletion_costs import cost_annotations, cost_changes
+from podspread.policies.planner.upkeep.deletion_costs import cost_annotations, cost_below, cost_changes
 from podspread.policies.skew.groups import groups_of
 from podspread.policies.skew.layout import layout_of
 from tests.policies.scenes import NOW, TIGHT, Scene, config
@@ -22,7 +22,7 @@ def write_costs(scene, configuration=None) -> set[str]:
     context = Context(snapshot=scene.snapshot(), config=configuration or config(**MANAGED), now=NOW)
     written = set()
     for workload in groups_of(context.snapshot.pods.controllers(), context):
-        for pod, cost in cost_changes(workload, layout_of(workload, context.snapshot), context.snapshot):
+        for pod, cost in cost_changes(workload, layout_of(workload, context.snapshot), context):
             metadata = scene.find("Pod", pod.name)["metadata"]
             patched = metadata["annotations"] | cost_annotations(pod, cost)
             metadata["annotations"] = {key: value for key, value in patched.items() if value is not None}
@@ -158,3 +158,34 @@ def test_our_note_on_a_cost_has_a_version():
         DELETION_COST: "-1",
         OWN_DELETION_COST: "v1:-1",
     }
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_spread_is_as_even_with_spot_nodes_and_the_last_replica_is_off_spot(seed):
+    random = Random(seed)
+    scene = random_scene(random, most=8)
+    pods = scene.pods("web")
+    write_costs(scene)
+    spot = {node(pod) for pod in pods if random.random() < 0.6} - {node(random.choice(pods))}
+    for name in spot:
+        scene.find("Node", name)["metadata"]["labels"]["karpenter.sh/capacity-type"] = "spot"
+    write_costs(scene)
+    for size in range(1, len(pods)):
+        left = survivors(pods, size, random)
+        assert crowding(left) == min(map(crowding, combinations(pods, size)))
+        assert {node(pod) for pod in left} - spot
+
+
+def test_a_cost_that_a_release_wrote_is_still_ours_and_none_weighs_much_with_karpenter():
+    scene = Scene("a1", "b1")
+    scene.deployment("web", {"a1": 500, "b1": 1})
+    released = {DELETION_COST: "-200000001", OWN_DELETION_COST: "v1:-200000001"}
+    scene.pods("web")[0]["metadata"]["annotations"] = released
+    write_costs(scene)
+    assert min(1 + cost(pod) / 2**27 for pod in scene.pods("web")) > 0.999
+
+
+def test_a_replacement_never_gets_a_cost_at_which_karpenter_takes_its_node_for_empty():
+    scene = Scene("a1")
+    scene.pod("first", "a1")["metadata"]["annotations"] = {DELETION_COST: "-2147483648"}
+    assert -(2**27) < cost_below(scene.snapshot().pods) < 0

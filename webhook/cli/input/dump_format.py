@@ -37,6 +37,7 @@ FIELDS = (
     "declaredFeatures",  # With what pods need of them: os, hostUsers, restartPolicyRules, bindMountOptions.
     "schedulingGroup",  # With workloadRef.
     "evictionResponders",
+    "mounts of emptyDirs",
     "pod-level allocations",  # With extendedResourceClaimStatus.
     "Services' traffic policies",  # With type, ports and publishNotReadyAddresses.
     "programs",  # With podspread.dev/quorum, needs and accept-risk.

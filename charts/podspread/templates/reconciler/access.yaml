@@ -10,8 +10,9 @@
   resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates, devicetaintrules]
   verbs: [list, watch]
 - {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [services, resourcequotas], verbs: [list, watch]}
 {{- if $surge.planned }}
-- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
 {{- end }}
 {{- if $surge.requestsRoom }}
