@@ -103,7 +103,7 @@ class Webhooks:
 
 def surest(refusals: Iterable[Refusal], down: Mapping[Backend, Answer]) -> Refusal | None:
     """A refusal is no surer than that its backend is down."""
-    found = (each if down[each.backend] is Answer.YES else each._replace(sure=False) for each in refusals)
+    found = (each if down.get(each.backend) is Answer.YES else each._replace(sure=False) for each in refusals)
     return max(found, key=lambda each: each.sure, default=None)
 
 

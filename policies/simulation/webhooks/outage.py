@@ -17,7 +17,7 @@ class Backends:
     """Where the webhooks' pods run before any loss, and what each would block. Found once for all losses."""
 
     def __init__(self, snapshot: Snapshot, replicas: ReplicaIndex, *, nodes_removed: bool) -> None:
-        self._snapshot, self._tainting = snapshot, () if nodes_removed else requests.TAINTING
+        self._snapshot, self._nodes_removed = snapshot, nodes_removed
         self.webhooks = webhooks = Webhooks(snapshot)
         self.down_already = webhooks.down(self._is_ready)
         self.workloads = {it: replicas.workloads_with(webhooks.pods_of(it)) for it in webhooks.backends}
@@ -38,7 +38,9 @@ class Backends:
             pod = variant.sample
             steps = [requests.binding(pod)]
             if pod.node:
-                steps[:0] = requests.creation(pod, self._snapshot), *requests.deletion(pod), *self._tainting
+                steps += [requests.creation(pod, self._snapshot)]
+                steps += requests.deletion(pod, node_removed=self._nodes_removed)
+                steps += () if self._nodes_removed else requests.TAINTING
             found = self._refusals[backend, variant] = tuple(self.webhooks.refusals_by(backend, steps))
         return found
 
@@ -59,6 +61,10 @@ class Outage:
     def refusal(self, variant: Variant) -> Refusal | None:
         """What blocks such a replica's replacement now. A sure refusal comes before a possible one."""
         found = [each for backend in self.down for each in self._backends.refusals(backend, variant)]
+        for backend in self._back():  # It may have been down at the one moment at which it was asked.
+            found += (
+                each for each in self._backends.refusals(backend, variant) if not each.request.is_retried
+            )
         for each in found:
             blocked = self.blocked[each.webhook]
             if variant.workload not in blocked or each.sure > blocked[variant.workload].sure:
@@ -70,9 +76,10 @@ class Outage:
 
     def returned(self) -> set[Workload]:
         """The workloads of the backends that are back."""
-        return {
-            each for backend in self.lost if backend not in self.down for each in self.workloads_of(backend)
-        }
+        return {each for backend in self._back() for each in self.workloads_of(backend)}
+
+    def _back(self) -> list[Backend]:
+        return [backend for backend in self.lost if backend not in self.down]
 
     def follow(self, recoveries: Mapping[Workload, Recovery]) -> bool:
         """Brings back the backends whose pods got a node. Says whether that changes any pod's lot."""

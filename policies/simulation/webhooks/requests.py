@@ -15,9 +15,7 @@ class Request(NamedTuple):
     purpose: str  # It follows "blocks".
     namespace: str = ""  # Empty for a cluster-scoped object.
     labels: tuple[Labels, ...] = ()  # Each set of labels that the object may have. Empty if that is unknown.
-
-    def __str__(self) -> str:
-        return f"{self.operation} {self.resource}"
+    is_retried: bool = True
 
 
 TAINTING = (
@@ -26,12 +24,15 @@ TAINTING = (
 )
 
 
-def deletion(pod: Pod) -> tuple[Request, ...]:
-    """A controller gives the pod the condition DisruptionTarget, and deletes it only if that worked."""
-    purpose = "the old pod's deletion"
+def deletion(pod: Pod, *, node_removed: bool) -> tuple[Request, ...]:
+    """A controller gives the pod the condition DisruptionTarget, and deletes it only if that worked.
+
+    The pod garbage collector keeps trying. Eviction for a taint gives up within a second.
+    """
+    purpose = "the old pod's deletion" + ("" if node_removed else ", which Kubernetes does not try again")
     return (
-        Request("UPDATE", "pods/status", purpose, pod.namespace, (pod.labels,)),
-        Request("DELETE", "pods", purpose, pod.namespace, (pod.labels,)),
+        Request("UPDATE", "pods/status", purpose, pod.namespace, (pod.labels,), is_retried=node_removed),
+        Request("DELETE", "pods", purpose, pod.namespace, (pod.labels,), is_retried=node_removed),
     )
 
 

@@ -18,7 +18,7 @@ from tests.sandbox.waiting import wait_for
 from tests.webhook.cli.running import podspread
 
 VALUES = {"policies": POLICIES, "reconciler": {"enabled": False}, "webhook": {"replicas": 1}}
-_NODE_CONTROLLER = {
+NODE_CONTROLLER = {
     "node_monitor_period": "200ms",
     "node_monitor_grace_period": "1h",
     "node_eviction_rate": 50,
@@ -59,8 +59,8 @@ def compare(cluster: Cluster, release, seeds: Sequence[int], *, real_pod_gc=Fals
     wait_until_known(cluster, release)
     forecasts = _foretell(cluster, removed, "--nodes-removed") | _foretell(cluster, unreachable)
 
-    with cluster.control_plane.extra_controllers("nodelifecycle", **_NODE_CONTROLLER):
-        _cut_off(cluster, cases)
+    with cluster.control_plane.extra_controllers("nodelifecycle", **NODE_CONTROLLER):
+        cut_off(cluster, _lost_nodes(cases))
         surviving, below_budget = wait_for(lambda: _at_once(cluster, cases), "the lost pods to turn unready")
         for node in _lost_nodes(removed):
             cluster.api.delete("Node", node)
@@ -128,9 +128,9 @@ def _forecast_of(workload: Workload, failure: dict) -> tuple[Figures | None, boo
     return None, any(each["name"] == workload.name for each in victims), set()
 
 
-def _cut_off(cluster: Cluster, cases: list[Case]) -> None:
+def cut_off(cluster: Cluster, lost: set[str]) -> None:
     status = {"conditions": [objects.condition("Ready", "Unknown")]}
-    for node in (lost := _lost_nodes(cases)):
+    for node in lost:
         cluster.api.patch("Node", node, {"status": status}, subresource="status", strategic=True)
 
     def is_tainted(node: dict) -> bool:
@@ -167,12 +167,12 @@ def _collect_pods(cluster: Cluster, cases: list[Case]) -> None:
 
 
 def _all_evicted(cluster: Cluster, unreachable: list[Case], removed: list[Case]) -> bool:
-    gone, cut_off = _lost_nodes(removed), _lost_nodes(unreachable)
+    gone, silent = _lost_nodes(removed), _lost_nodes(unreachable)
 
     def is_due(pod: dict) -> bool:
         limited = any(it.get("tolerationSeconds") == 0 for it in pod["spec"]["tolerations"])
         node = pod["spec"].get("nodeName")
-        return node in gone or (node in cut_off and limited and not objects.is_terminating(pod))
+        return node in gone or (node in silent and limited and not objects.is_terminating(pod))
 
     return not any(map(is_due, _pods(cluster, unreachable + removed)))
 

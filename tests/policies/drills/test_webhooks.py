@@ -124,6 +124,13 @@ def test_a_webhook_on_nodes_blocks_the_taint_whatever_namespaces_it_exempts():
     assert everyone(scene, nodes_removed=True) == {"gate": "2 0 2", "web": FREE}
 
 
+def test_a_pod_whose_eviction_was_refused_may_stay_although_the_webhook_comes_back():
+    scene = gated(rules=[rule("pods", operations=["CREATE", "DELETE"])], namespaceSelector=exempting("gate"))
+    assert everyone(scene) == {"gate": "2 0 2", "web": MAYBE}
+    assert "does not try again" in outcome(scene)["stuck"][0]["message"]
+    assert everyone(scene, nodes_removed=True) == {"gate": "2 0 2", "web": FREE}
+
+
 def test_two_webhooks_that_exempt_only_themselves_deadlock_each_other():
     scene = gated(namespaceSelector=exempting("gate"))
     add_webhook(scene, "mesh", {"c1": 1}, namespaceSelector=exempting("mesh"))
