@@ -4,9 +4,10 @@ We model no scoring, so any order and any feasible node is taken to be possible.
 "they could".
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.model import Node, NodeSet, Pod
@@ -16,11 +17,22 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.siblings import is_about_siblings
 from podspread.policies.simulation.scheduling.batches import Batch
 from podspread.policies.simulation.scheduling.headroom import Demand, Headroom
+from podspread.policies.simulation.scheduling.slots import Amounts, Slots
 from podspread.policies.workloads.workload import Workload
 
 ANY_PRIORITY = -(2**31)
 
 _MOST_DISKS_TRIED = 32
+_MOST_NODES_COUNTED = 16
+_TRIES = 1200  # Shared by the nodes, as a drill loses each of them.
+
+
+class _Size(NamedTuple):
+    """What decides whose room a pod can take."""
+
+    usable: NodeSet
+    priority: int
+    needs: tuple[tuple[str, int], ...]
 
 
 class Competitors:
@@ -52,6 +64,13 @@ class Competitors:
                 pod = batch.queued.pod
                 demands[batch.queued.usable, pod.spec.priority].add(needs_of(pod), count)
         return demands
+
+    @cached_property
+    def _sizes(self) -> Counter[_Size]:
+        sizes: Counter[_Size] = Counter()
+        for batch, count in self._counts.items():
+            sizes[_size_of(batch)] += count
+        return sizes
 
     def may_help(self, batch: Batch) -> bool:
         """Whether another pod could open a node to it: as its partner, or by filling an emptier domain."""
@@ -87,13 +106,34 @@ class Competitors:
         demand.add(needs := needs_of(pod), -self._counts[batch])
         if not demand.total["pods"] and seen_to_fit:
             return True
-        closed = self._nodes_closed(batch, nodes)
+        closed = by_others = self._nodes_closed(batch, nodes)
         if _one_to_a_node(pod):
             closed += count - 1
         else:
             demand.add(needs, count - 1)
         among = self._headroom.with_room(pod, batch.queued.usable) | nodes
-        return not self._headroom.may_fill(len(nodes) - closed, nodes, among, needs, demand)
+        if not self._headroom.may_fill(len(nodes) - closed, nodes, among, needs, demand):
+            return True
+        is_worth_it = seen_to_fit and len(nodes) <= _MOST_NODES_COUNTED
+        return is_worth_it and self._leave_slots(batch, nodes, count, priority=priority, closed=by_others)
+
+    def _leave_slots(self, batch: Batch, nodes: NodeSet, count: int, *, priority: int, closed: int) -> bool:
+        pod, own = batch.queued.pod, _size_of(batch)
+        needs = {name: amount for name, amount in own.needs if amount}
+        others: Counter[Amounts] = Counter()
+        for size, pods in self._sizes.items():
+            if size.priority >= priority and size.usable & nodes:
+                theirs = dict(size.needs)
+                others[tuple(theirs.get(name, 0) for name in needs)] += pods
+        others[tuple(needs.values())] -= self._counts[batch] if own.usable & nodes else 0
+        slots = Slots(
+            need=tuple(needs.values()),
+            wanted=count,
+            most_on_a_node=1 if _one_to_a_node(pod) else count,
+            closed=closed,
+            tries=_TRIES // len(self._snapshot.nodes),
+        )
+        return slots.surely_remain([self._headroom.free(node, needs) for node in nodes], list(others.items()))
 
     def _in_conflict_with(self, batch: Batch) -> Iterator[tuple[Batch, str]]:
         queued = batch.queued
@@ -121,6 +161,11 @@ class Competitors:
                 if other is not batch:
                     trial.place(next(other.pods()), node.name)
             return bool(trial.filter(AttachLimits).narrow(batch.queued.pod, trial.nodes.named([node.name])))
+
+
+def _size_of(batch: Batch) -> _Size:
+    queued = batch.queued
+    return _Size(queued.usable, queued.pod.spec.priority, tuple(needs_of(queued.pod).items()))
 
 
 def _one_to_a_node(pod: Pod) -> bool:

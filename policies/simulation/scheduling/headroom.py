@@ -1,7 +1,7 @@
 """How many nodes a set of pods could fill, were they placed as badly as possible."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from itertools import accumulate
 
@@ -48,6 +48,9 @@ class Headroom:
     def with_room(self, pod: Pod, usable: NodeSet) -> NodeSet:
         """Those of the nodes that have what the pod requests."""
         return self._with_room(usable, *pod.spec.requests.items())
+
+    def free(self, node: Node, resources: Iterable[str]) -> tuple[int, ...]:
+        return tuple(self._free.get(name, {}).get(node.name, 0) for name in resources)
 
     def _having(self, usable: NodeSet, *requests: tuple[str, int]) -> NodeSet:
         for name, amount in requests:

@@ -275,3 +275,25 @@ def test_progress_is_reported_within_a_long_loss_too():
     run_drill(scope, lose=["zone=c"], progress=lambda done, total: reported.append(done / total))
     assert reported == sorted(reported)
     assert set(reported) == {0, 0.25, 0.5, 0.75}
+
+
+@pytest.mark.parametrize(
+    ("large", "on_each_node", "small", "contended"),
+    [(500, 4, 100, set()), (700, 3, 50, set()), (1500, 1, 100, set()), (1500, 1, 200, {"large"})],
+)
+def test_small_workloads_beside_a_large_one_are_contended_only_if_some_order_leaves_one_out(
+    large, on_each_node, small, contended
+):
+    def requesting(cpu):
+        resources = {"requests": {"cpu": f"{cpu}m", "memory": f"{4 * cpu}Mi"}}
+        return {"containers": [{"name": "main", "resources": resources}]}
+
+    scene = three_zones(cpu="4", memory="16Gi")
+    scene.deployment("large", dict.fromkeys(EACH_NODE, on_each_node), **requesting(large))
+    for number in range(7):
+        scene.deployment(
+            f"small-{number}", {f"{zone}{1 + number % 2}": 1 for zone in "abc"}, **requesting(small)
+        )
+    workloads = failure(scene)["workloads"]
+    assert all(each["recovered"] == each["replicas"] for each in workloads)
+    assert {each["name"] for each in workloads if each["contended"]} == contended
