@@ -1,6 +1,6 @@
 apiVersion: v2
 name: podspread
-description: Keeps Kubernetes replicas apart, with spread rules at admission and evictions only when they help.
+description: Keeps Kubernetes replicas apart, with spread rules at admission and moves only when they help.
 type: application
 version: 0.1.0
 appVersion: 0.1.0

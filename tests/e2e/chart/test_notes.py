@@ -15,7 +15,7 @@ def notes(cluster):
     return install
 
 
-def test_the_notes_say_how_to_preview_opt_in_and_pause_and_that_dns_may_be_evicted(notes):
+def test_the_notes_say_how_to_preview_opt_in_and_pause_and_that_dns_may_be_moved(notes):
     text = notes({})
 
     assert "podspread plan -n NAMESPACE --policy default" in text
@@ -29,5 +29,5 @@ def test_the_notes_claim_only_what_the_values_allow(notes):
     text = notes({"mode": "observe", "policies": {"default": None}})
 
     assert "changes no pod" in text
-    assert "evict" not in text
+    assert "moves a pod" not in text
     assert "kubectl label" not in text
