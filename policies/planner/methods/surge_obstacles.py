@@ -69,11 +69,11 @@ def _kept_by_autoscaler(top: Owner, context: Context) -> Obstacle | None:
 
 
 def _over_quota(pod: Pod, context: Context) -> Obstacle | None:
-    """Room that another move or a terminating pod is about to free is no reason to evict first."""
+    """Room that another surge or a terminating pod is about to free is no reason to evict first."""
     if not (message := why_no_extra_pod(pod, context.snapshot)):
         return None
-    if any(move.workload.namespace == pod.namespace for move in context.ledger.moves.values()):
-        return Obstacle(not_settled(f"{message} while another move is under way"), may_evict=False)
+    if any(it.surge and it.workload.namespace == pod.namespace for it in context.ledger.moves.values()):
+        return Obstacle(not_settled(f"{message} while another surge is under way"), may_evict=False)
     gone_at = (each.down_at for each in context.snapshot.pods.within(pod.namespace) if each.terminating)
     if context.now < (until := max(gone_at, default=0)):
         return Obstacle(not_settled(f"{message} while pods are terminating", until), may_evict=False)

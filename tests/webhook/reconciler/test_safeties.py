@@ -89,3 +89,15 @@ def test_a_change_to_a_quota_wakes_only_the_workloads_that_are_blocked(monkeypat
     world.run(MINUTE, until=world.results)
 
     assert (world.results(), looked_at) == ({"succeeded": 1}, {"web"})
+
+
+def test_workloads_that_share_a_full_quota_do_not_wait_for_each_other_for_ever():
+    scene = stacked()
+    scene.deployment("api", {"a1": 2})
+    scene.add(named("v1", "ResourceQuota", "team", "shop", status={"hard": {"pods": 4}, "used": {"pods": 4}}))
+    world = surging(scene)
+
+    world.run(5 * MINUTE)
+
+    assert world.results()["succeeded"] == 2
+    assert world.cluster.by_node("api") == world.cluster.by_node("web") == {"a1": 1, "b1": 1}
