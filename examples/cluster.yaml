@@ -215,3 +215,16 @@ items:
     kind: NetworkPolicy
     metadata: {name: deny-ingress, namespace: blog}
     spec: {podSelector: {}}
+
+  # ---- The quota has room for a surge's extra pod, and an autoscaler on CPU does not keep it
+  - apiVersion: v1
+    kind: ResourceQuota
+    metadata: {name: team, namespace: shop}
+    status: {hard: {pods: "50"}, used: {pods: "20"}}
+  - apiVersion: autoscaling/v2
+    kind: HorizontalPodAutoscaler
+    metadata: {name: web, namespace: shop}
+    spec:
+      scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+      maxReplicas: 12
+      metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 70}}}]
