@@ -142,7 +142,7 @@ class DeviceClaim(msgspec.Struct, frozen=True):
         return replace(self, claim="") if self.template or self.extended else self
 
 
-class Volumes(msgspec.Struct, frozen=True, kw_only=True):
+class Volumes(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
     claims: tuple[str, ...] = ()
     ephemeral: tuple[str, ...] = ()  # Volume names; each claim is called POD-VOLUME.
     in_tree: tuple[str, ...] = ()  # Types of disks that are attached without a claim.

@@ -123,10 +123,14 @@ def _billionths(quantity: str | float) -> int:
 
 
 def _sum(first: _Amounts, second: _Amounts) -> _Amounts:
+    if not (first and second):  # So it is for most pods, which have one container and no overhead.
+        return first or second
     return first | {name: value + first[name] if name in first else value for name, value in second.items()}
 
 
 def _max(first: _Amounts, second: _Amounts) -> _Amounts:
+    if not second:
+        return first
     return first | {name: max(value, first.get(name, 0)) for name, value in second.items()}
 
 
