@@ -23,7 +23,14 @@ def gated(workload):
 
 
 def patch_in(namespace):
-    return lambda call: call.method == "PATCH" and f"/namespaces/{namespace}/pods/" in call.path
+    pods = f"/namespaces/{namespace}/pods/"
+    return lambda call: call.method == "PATCH" and pods in call.path and "dryRun" not in call.path
+
+
+def rehearsal_once_recorded(workload):
+    """A move is also rehearsed before it is recorded."""
+    is_rehearsal = eviction_in(workload.namespace, rehearsal=True)
+    return lambda call: is_rehearsal(call) and bool(workload.move())
 
 
 def hold(stack, release, when, workload):
@@ -51,7 +58,7 @@ def test_a_crash_at_any_step_costs_no_extra_eviction_and_leaves_no_pod_gated(clu
 
     with ExitStack() as stack:
         hold(stack, release, patch_in("gated"), at["gated"])
-        hold(stack, release, eviction_in("recorded", rehearsal=True), at["recorded"])
+        hold(stack, release, rehearsal_once_recorded(at["recorded"]), at["recorded"])
         hold(stack, release, lambda call: call.path == "/api/v1/namespaces/verifying", at["verifying"])
         hold(stack, release, eviction_in("lost"), at["lost"])
         with ExitStack() as in_flight:

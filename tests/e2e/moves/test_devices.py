@@ -9,9 +9,8 @@ from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 from tests.webhook.cli.running import by_name, messages, moves, planned, podspread, reasons
 
-UNPROTECTED = {
-    "policies": {"default": {"rebalance": {"protect": {"devices": False, "persistentVolume": False}}}}
-}
+_REBALANCE = {"method": "evict", "protect": {"devices": False, "persistentVolume": False}}
+UNPROTECTED = {"policies": {"default": {"rebalance": _REBALANCE}}}
 
 
 @pytest.fixture

@@ -96,20 +96,24 @@ def test_short_of_enforce_an_event_says_what_would_be_done_and_nothing_else_is_w
     assert bool(applied(scene.api.create(scene.pod("new"), dry_run=True))) == adds_rules
 
 
-def test_a_move_is_told_once_on_the_pod_and_once_on_its_owner(scene):
+def test_a_move_is_told_once_on_each_pod_and_once_on_its_owner(scene):
     web = scene.place(scene.deployment(), STACKED)
     scene.start()
 
     assert f"on {scene.node('b1')}" in scene.told("MoveSucceeded")
 
     [victim] = scene.evictions()
+    assert scene.told("Replacing", "Pod")
     assert told(scene) == {
         ("Moving", "Pod"): 1,
         ("Moving", "Deployment"): 1,
+        ("Replacing", "Pod"): 1,
         ("MoveSucceeded", "Deployment"): 1,
     }
+    [replacement] = (it["involvedObject"]["name"] for it in scene.events("Replacing"))
+    assert scene.api.get("Pod", replacement, scene.name)["spec"]["nodeName"] == scene.node("b1")
     subjects = {it["involvedObject"]["name"]: it["involvedObject"]["uid"] for it in scene.events()}
-    assert subjects.keys() == {victim, "web"}
+    assert subjects.keys() == {victim, replacement, "web"}
     assert subjects["web"] == web["metadata"]["uid"]
 
 

@@ -153,23 +153,38 @@ def test_the_next_move_waits_until_a_draining_pod_is_gone(scene):
     scene.ends(ingress, {"a": 1, "b": 1, "c": 1}, evictions=2)
 
 
-@pytest.mark.parametrize("replicas", [30, 9])
-def test_scaling_during_a_move_supersedes_it_with_no_back_off(scene, replicas):
+def in_mid_move(scene):
+    """A Deployment of twelve, and its pods, which stay terminating."""
     web = scene.place(scene.deployment(), {"a1": 5, "b1": 4, "c1": 3})
     held = scene.hold_termination(web)
     scene.start()
     scene.victim(web)
     wait_for(lambda: scene.move_of(web)["phase"] == "replaced")
+    return web, held
 
-    scene.cluster.scale(web, replicas)
 
-    assert "changed while pod" in scene.told("MoveSuperseded")
-    wait_for(lambda: len(scene.cluster.pods(web)) == replicas)
+def test_scaling_in_during_a_move_supersedes_it(scene):
+    web, held = in_mid_move(scene)
+
+    scene.cluster.scale(web, 9)
+
+    assert "scaled down" in scene.told("MoveSuperseded")
+    for pod in held:
+        scene.let_go(pod)
+
+
+def test_scaling_out_during_a_move_lets_it_finish_with_no_back_off(scene):
+    web, held = in_mid_move(scene)
+
+    scene.cluster.scale(web, 30)
+
+    wait_for(lambda: len(scene.cluster.pods(web)) == 30)
     assert sum("steered" in applied(pod) for pod in scene.cluster.pods(web)) <= 5  # One, unless a watch lags.
     for pod in held:
         scene.let_go(pod)
-    wait_for(lambda: scene.by_zone(web) == dict.fromkeys("abc", replicas // 3))
+    wait_for(lambda: scene.by_zone(web) == dict.fromkeys("abc", 10))
     scene.rests(web)
+    assert scene.events("MoveSuperseded") == []
     assert "BackingOff" not in str(scene.stage.release.records(namespace=scene.name))
 
 

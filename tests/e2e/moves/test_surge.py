@@ -175,7 +175,6 @@ def test_what_cannot_be_surged_is_evicted_first_unless_the_policy_says_only(scen
 
 MEANWHILE = {
     "a rollout": ({"template": {"metadata": {"annotations": {"restarted": "1"}}}}, 2),
-    "scaling out": ({"replicas": 3}, 2),
     "scaling in": ({"replicas": 1}, 1),
     "scaling to zero": ({"replicas": 0}, 0),
 }
@@ -196,6 +195,18 @@ def test_a_change_to_the_deployment_in_the_middle_leaves_no_pod_behind(scene, ch
         assert all("restarted" in pod["metadata"]["annotations"] for pod in web.pods())
 
 
+def test_scaling_out_in_the_middle_lets_the_move_finish(scene):
+    web = Watched(scene)
+    old, new = web.stall()
+
+    scene.cluster.scale(web.workload, 3)
+    wait_for(lambda: len(web.newcomers()) == 2)
+    scene.cluster.set_pod_ready(new, True)
+
+    assert old["metadata"]["name"] in scene.told("MoveSucceeded")
+    assert web.availability.minimum == 2
+
+
 def test_orphaning_the_deployments_pods_in_the_middle_puts_the_old_pod_back(scene):
     web = Watched(scene)
     web.stall()
@@ -208,7 +219,7 @@ def test_orphaning_the_deployments_pods_in_the_middle_puts_the_old_pod_back(scen
         return [it["kind"] for it in api.get("Pod", old, scene.name)["metadata"].get("ownerReferences", [])]
 
     wait_for(lambda: owners() == ["ReplicaSet"])
-    assert not scene.cluster.evictions(scene.name)
+    assert not set(scene.evictions()) & web.before.keys()
 
 
 def test_deleting_the_deployment_in_the_middle_takes_the_old_pod_too(scene):
@@ -377,13 +388,13 @@ def test_after_its_new_node_was_removed_three_times_a_workload_asks_for_no_more(
     assert (len(groups.added), scene.by_node(web.workload)) == (3, {"a1": 2})
 
 
-def test_scaling_out_while_waiting_for_room_leaves_no_pod_pinned(scene):
+def test_scaling_out_while_waiting_for_room_pins_no_second_pod(scene):
     web = full_zone(scene)
-    _, pinned = web.stall("room")
+    web.stall("room")
 
     scene.cluster.scale(web.workload, 4)
 
-    wait_for(lambda: not scene.cluster.refresh(pinned) and scene.by_node(web.workload) == {"a1": 4})
+    wait_for(lambda: scene.by_node(web.workload) == {"a1": 4} and len(web.pods()) == 5)
     assert web.availability.minimum == 2
 
 

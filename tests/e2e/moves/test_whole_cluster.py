@@ -55,7 +55,7 @@ def test_while_nothing_changes_nothing_is_listed_or_written_but_the_lease(stage)
     assert {each for each in asked if each[0] != "watch"} == set()
 
 
-def test_a_burst_that_comes_before_the_reconciler_can_end_the_move_is_not_all_steered(stage):
+def test_a_burst_that_comes_before_the_reconciler_can_end_the_steering_is_not_all_steered(stage):
     cluster, scene = stage.cluster, stage.scene()
     web = scene.place(scene.deployment(), {"a1": 5, "b1": 4, "c1": 3})
     leader = stage.release.leader()
@@ -73,7 +73,7 @@ def test_a_burst_that_comes_before_the_reconciler_can_end_the_move_is_not_all_st
     steered = [pod["metadata"]["creationTimestamp"] for pod in cluster.pods(web) if "steered" in applied(pod)]
     assert 1 <= len(steered) < 19
     assert max(map(steered.count, steered)) <= 8  # Two replicas, two pods a second, and a second's two ends.
-    assert "changed while pod" in scene.told("MoveSuperseded")
+    wait_for(lambda: scene.events("MoveSucceeded"))
     wait_for(lambda: scene.by_zone(web) == {"a": 10, "b": 10, "c": 10})
     scene.rests(web)
     assert "BackingOff" not in str(stage.release.records(namespace=scene.name))
