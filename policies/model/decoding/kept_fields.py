@@ -5,7 +5,7 @@ from typing import Any
 
 _Tree = dict[str, "_Tree"]  # An empty one keeps the whole value.
 
-_METADATA = "name namespace uid labels ownerReferences creationTimestamp deletionTimestamp"
+_METADATA = "name namespace uid labels creationTimestamp deletionTimestamp"
 _OURS = "podspread.dev/"
 
 
@@ -26,6 +26,7 @@ def _tree(fields: str) -> _Tree:
         branch = root
         for step in filter(None, (*dotted.split("."), key)):
             branch = branch.setdefault(step, {})
+    root["metadata"]["ownerReferences"] = {}  # A part of one could not be read again.
     return root
 
 

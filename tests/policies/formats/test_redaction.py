@@ -134,6 +134,14 @@ def test_a_volume_keeps_its_zone_and_its_type():
     assert dumped(volume) == volume | {"metadata": {"name": "old", "labels": zone}, "spec": {"cinder": {}}}
 
 
+@pytest.mark.parametrize("kind", [it for it in Snapshot().kinds if it.fields], ids=lambda kind: kind.name)
+def test_an_object_keeps_its_whole_owner(kind):
+    owners = [{"apiVersion": "v1", "kind": "Pod", "name": "web", "uid": "1", "controller": True}]
+    owned = json.dumps({"metadata": {"name": "data", "ownerReferences": owners}}).encode()
+
+    assert json.loads(redacted(kind, owned))["metadata"]["ownerReferences"] == owners
+
+
 def test_every_built_in_kind_lists_what_a_dump_keeps():
     assert all(map(can_be_dumped, (*Snapshot().kinds, *kinds.FOR_DUMP)))
     assert not can_be_dumped(Kind("example.com/v1", "Agent", "agents"))
