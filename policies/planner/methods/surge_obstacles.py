@@ -17,6 +17,7 @@ from podspread.policies.model.decoding.pod_selectors import SelectingSpec
 from podspread.policies.model.selector_index import SelectorIndex
 from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time, not_settled
 from podspread.policies.scheduler.filters.volumes import VolumeAccess
+from podspread.policies.scheduler.filters.volumes.storage import CLAIM
 from podspread.policies.scheduler.view import ClusterView, Index
 from podspread.policies.workloads.autoscalers import autoscaler_keeping_extra_pod
 from podspread.policies.workloads.budgets import budgets_of
@@ -39,6 +40,9 @@ def why_not_surge(pod: Pod, context: Context) -> Obstacle | None:
         return _cannot_surge(
             f"the strategy of {top.ref} allows no extra pod", "Use RollingUpdate with a maxSurge"
         )
+    if pod.volumes.claims and not snapshot.knows(CLAIM):
+        lack = CannotPredict.for_lack_of(CLAIM, f"a surge needs a second mount of {pod.volumes.claims[0]}")
+        return Obstacle(cannot_predict(str(lack)), may_evict=False)
     if volume := snapshot.filter(VolumeAccess).exclusive_claim(pod) or next(iter(pod.volumes.in_tree), None):
         return _cannot_surge(
             f"two pods may be unable to mount the volume {volume} at once", "Use ReadWriteMany"

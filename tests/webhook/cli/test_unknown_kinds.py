@@ -18,6 +18,7 @@ from tests.webhook.cli.running import by_name, planned, podspread, reasons
 EVERY_KIND = kinds.distinct((*Snapshot().kinds, *kinds.FOR_DUMP))
 FOR_ANY_MOVE = {"namespaces", "deployments", "replicasets", "poddisruptionbudgets"}
 FOR_ANY_MOVE |= {kind.plural for kind in kinds.FOR_MOVES}
+FOR_SURGE = {kind.plural for kind in kinds.FOR_SURGE}
 FOR_VOLUMES = {"persistentvolumeclaims", "persistentvolumes", "volumeattachments"}
 
 
@@ -56,11 +57,12 @@ def outcome(objects, plural, method):
     ("objects", "method", "needed"),
     [
         (stacked(), "evict", FOR_ANY_MOVE),
-        (stacked(), "surge", FOR_ANY_MOVE | {kind.plural for kind in kinds.FOR_SURGE}),
+        (stacked(), "surge", FOR_ANY_MOVE | FOR_SURGE),
         # The target has the volume already, so its limit does not matter.
         (cluster_with_volumes("hunter2#1"), "evict", FOR_ANY_MOVE | FOR_VOLUMES),
+        (cluster_with_volumes("hunter2#1"), "auto", FOR_ANY_MOVE | FOR_VOLUMES | FOR_SURGE),
     ],
-    ids=["evict", "surge", "with a volume"],
+    ids=["evict", "surge", "evict with a volume", "auto with a volume"],
 )
 def test_a_forbidden_kind_stops_the_moves_that_depend_on_it_and_no_other(objects, method, needed):
     optional = [kind.plural for kind in EVERY_KIND if kind not in (kinds.NODE, kinds.POD)]
