@@ -1,5 +1,7 @@
 """Which owners replace a terminating pod only once it has ended. On an unreachable node it never does."""
 
+import msgspec
+
 from podspread.policies import kinds
 from podspread.policies.model import JOB, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET, OwnerRef
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -15,18 +17,30 @@ _FIXED_NAMES = (
 )
 
 
+class _JobSpec(msgspec.Struct, rename="camel"):
+    pod_replacement_policy: str | None = None
+    pod_failure_policy: dict[str, object] | None = None
+
+
 def waits(owner: OwnerRef, snapshot: Snapshot) -> Stuck | None:
     if owner.kind in _FIXED_NAMES:
         return stuck.keeps_its_name(owner.bare_kind)
-    job = snapshot.get(kinds.JOB, owner.name, namespace=owner.namespace) if owner.kind == JOB else None
-    spec = (job or {}).get("spec") or {}
-    if spec.get("podFailurePolicy") is not None:
+    job = _job(owner, snapshot)
+    if job and job.pod_failure_policy is not None:
         return stuck.JOB_HAS_FAILURE_POLICY
-    return stuck.JOB_WAITS if spec.get("podReplacementPolicy") == "Failed" else None
+    return stuck.JOB_WAITS if job and job.pod_replacement_policy == "Failed" else None
 
 
 def may_wait(owner: OwnerRef, snapshot: Snapshot) -> bool:
-    """Whether it is an operator that we do not know, or a Job that the snapshot lacks."""
+    """Whether it is an operator that we do not know, or a Job that is absent or unreadable."""
     if owner.kind == JOB:
-        return snapshot.get(kinds.JOB, owner.name, namespace=owner.namespace) is None
+        return _job(owner, snapshot) is None
     return owner.kind not in (REPLICA_SET, REPLICATION_CONTROLLER, *_FIXED_NAMES)
+
+
+def _job(owner: OwnerRef, snapshot: Snapshot) -> _JobSpec | None:
+    job = snapshot.get(kinds.JOB, owner.name, namespace=owner.namespace) if owner.kind == JOB else None
+    try:
+        return msgspec.convert(job.get("spec") or {}, _JobSpec) if job else None
+    except msgspec.ValidationError:
+        return None

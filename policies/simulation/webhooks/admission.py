@@ -12,7 +12,7 @@ from podspread.policies.model.decoding.decode import read
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.stuck import Stuck, StuckReason
 from podspread.policies.simulation.webhooks.requests import Request
-from podspread.policies.simulation.webhooks.webhook import Answer, Webhook, selector_of
+from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.services import service_named
 
 
@@ -45,9 +45,9 @@ class Refusal(NamedTuple):
         webhook, request = self.webhook, self.request
         parts = [f"the rule {webhook.rule_for(request)}"]
         if request.namespace:
-            selector = str(selector_of(webhook.namespace_selector))
+            selector = str(webhook.namespaces)
             parts.append(f"the namespaceSelector {selector}" if selector else "no namespaceSelector")
-        if selector := str(selector_of(webhook.object_selector)):
+        if selector := str(webhook.objects):
             parts.append(f"the objectSelector {selector}")
         parts += (f"the match condition {each.name}" for each in webhook.match_conditions)
         return f"In {webhook.configuration} it has {' and '.join(parts)}"
@@ -95,9 +95,9 @@ class Webhooks:
     def refusals_by(self, backend: Backend, requests: list[Request]) -> Iterator[Refusal]:
         """What its webhooks refuse while it is down."""
         for request in requests:
-            labels = self._snapshot.namespace_labels(request.namespace) if request.namespace else {}
+            namespace = self._snapshot.namespace(request.namespace)
             for webhook in backend.webhooks:
-                if called := webhook.is_called_for(request, labels):
+                if called := webhook.is_called_for(request, namespace):
                     yield Refusal(webhook, backend, request, sure=called is Answer.YES)
 
 

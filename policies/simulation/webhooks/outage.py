@@ -1,7 +1,7 @@
 """Follows the webhooks through a loss: which go down, whose replacements they block, and which come back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -9,6 +9,7 @@ from podspread.policies.simulation.replicas import ReplicaIndex, Variant
 from podspread.policies.simulation.settled import Recovery
 from podspread.policies.simulation.webhooks import requests
 from podspread.policies.simulation.webhooks.admission import Backend, Refusal, Webhooks, surest
+from podspread.policies.simulation.webhooks.requests import Request
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.workload import Workload
 
@@ -26,7 +27,10 @@ class Backends:
         for backend in webhooks.backends:
             if nodes := {pod.node for pod in webhooks.pods_of(backend) if self._is_ready(pod)}:
                 self._by_node[min(nodes)].append((backend, nodes))
-        self._refusals: dict[tuple[Backend, Variant], tuple[Refusal, ...]] = {}
+        self._reading_objects = {
+            it for it in webhooks.backends if any(each.reads_the_object for each in it.webhooks)
+        }
+        self._refusals: dict[tuple[Backend, Hashable], tuple[Refusal, ...]] = {}
 
     def lost_with(self, lost: NodeSet) -> list[Backend]:
         filed = (each for node in lost for each in self._by_node.get(node.name, ())) if self._by_node else ()
@@ -34,15 +38,21 @@ class Backends:
 
     def refusals(self, backend: Backend, variant: Variant) -> tuple[Refusal, ...]:
         """What keeps such a replica from a node while the backend is down."""
-        if (found := self._refusals.get((backend, variant))) is None:
-            pod = variant.sample
-            steps = [requests.binding(pod)]
-            if pod.node:
-                steps += [requests.creation(pod, self._snapshot)]
-                steps += requests.deletion(pod, node_removed=self._nodes_removed)
-                steps += () if self._nodes_removed else requests.TAINTING
-            found = self._refusals[backend, variant] = tuple(self.webhooks.refusals_by(backend, steps))
+        pod = variant.sample
+        key = backend, variant if backend in self._reading_objects else (pod.namespace, not pod.node)
+        if (found := self._refusals.get(key)) is None:
+            found = self._refusals[key] = tuple(self.webhooks.refusals_by(backend, self._requests_for(pod)))
         return found
+
+    def _requests_for(self, pod: Pod) -> list[Request]:
+        if not pod.node:
+            return [requests.binding(pod)]
+        return [
+            requests.creation(pod, self._snapshot),
+            requests.binding(pod),
+            *requests.deletion(pod, node_removed=self._nodes_removed),
+            *(() if self._nodes_removed else requests.TAINTING),
+        ]
 
     def _is_ready(self, pod: Pod) -> bool:
         return pod.ready_since is not None and self._snapshot.node(pod.node) is not None
@@ -65,6 +75,8 @@ class Outage:
             found += (
                 each for each in self._backends.refusals(backend, variant) if not each.request.is_retried
             )
+        if not found:
+            return None
         for each in found:
             blocked = self.blocked[each.webhook]
             if variant.workload not in blocked or each.sure > blocked[variant.workload].sure:

@@ -41,6 +41,7 @@ def test_a_fixed_name_waits_for_the_node_and_an_unknown_owner_may(api_version, k
         ({"podReplacementPolicy": "TerminatingOrFailed"}, "2 1 2"),
         ({"podReplacementPolicy": "Failed"}, "2 1 1 WaitsForNode"),
         ({"podFailurePolicy": FAILURE_POLICY}, "2 1 1 WaitsForNode"),
+        ("unreadable", "2 1 ~2"),
     ],
 )
 def test_a_job_waits_only_if_its_policies_say_so(spec, unreachable):

@@ -110,6 +110,22 @@ def test_a_webhook_blocks_what_its_rules_selectors_and_conditions_match(fields, 
     assert ("may block" in str(found["stuck"])) == (expected == MAYBE)
 
 
+@pytest.mark.parametrize(
+    ("selector", "expected"),
+    [({"matchLabels": {"mesh": "on"}}, MAYBE), (exempting("shop"), FREE), (exempting("blog"), BLOCKED)],
+)
+def test_of_a_namespace_that_the_input_lacks_only_the_name_is_known(selector, expected):
+    scene = dead(namespaceSelector=selector)
+    scene.objects.remove(scene.find("Namespace", "shop"))
+    assert figures(outcome(scene)) == expected
+
+
+def test_an_object_selector_tells_the_workloads_of_one_namespace_apart():
+    scene = dead(objectSelector={"matchLabels": {"app": "web"}})
+    scene.deployment("cart", {"a1": 1, "c1": 1})
+    assert [everyone(scene)[name] for name in ("web", "cart")] == [BLOCKED, FREE]
+
+
 def test_a_label_that_admission_adds_does_not_exempt_the_next_pod():
     scene = dead(objectSelector={"matchExpressions": [{"key": "injected", "operator": "DoesNotExist"}]})
     for pod in scene.pods("web"):
