@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from podspread.policies.errors import InputError
 
 _START = b"==== START logs for container "
-_FIRST_LINE = re.compile(rb"==== START (logs for container \S{1,253} of pod \S{1,317}) ====\r?\n")
+_FIRST_LINE = re.compile(rb"==== START (logs for container \S{1,253} of pod \S{1,317}) ==== *\r?\n")
 _WHAT_FOLLOWS = re.compile(
-    rb'\s*\Z|\r?\n(==== START logs for |\{\s+"kind": "EventList"|---\s+apiVersion: v1\s+items:)'
+    rb'\s*\Z| *\r?\n(==== START logs for |\{\s+"kind": "EventList"|---\s+apiVersion: v1\s+items:)'
 )
 _AHEAD = 1024  # More than any marker, and than what follows one.
 

@@ -80,7 +80,7 @@ EXPECTED = contents(Snapshot.from_objects(CLUSTER))
 
 
 def test_files_add_up_and_may_repeat_an_object(tmp_path):
-    paths = written(tmp_path, {"a": CLUSTER[:5], "b": CLUSTER[3:], "none": b""})
+    paths = written(tmp_path, {"a": CLUSTER[:5], "b": CLUSTER[3:], "none": {"kind": "List", "items": []}})
 
     assert read(paths) == read(reversed(paths)) == EXPECTED
     assert "web" in by_name(planned("--cluster", paths[0], "--cluster", "-", stdin=json.dumps(CLUSTER[3:])))
@@ -94,6 +94,20 @@ def test_two_versions_of_an_object_in_two_files_are_refused(tmp_path):
         InputError, match="new: with the files before it, there are two different versions of Node a1"
     ):
         read(paths)
+
+
+@pytest.mark.parametrize("order", [iter, reversed])
+def test_a_pod_that_has_finished_in_one_file_and_runs_in_another_is_refused(tmp_path, order):
+    running = next(each for each in CLUSTER if each["kind"] == "Pod")
+    paths = written(tmp_path, {"old": CLUSTER, "new": running | {"status": {"phase": "Failed"}}})
+
+    with pytest.raises(InputError, match="two different versions of Pod"):
+        read(order(paths))
+
+
+def test_an_empty_file_among_several_is_refused(tmp_path):
+    with pytest.raises(InputError, match="pods: it is empty"):
+        read(written(tmp_path, {"nodes": CLUSTER, "pods": b""}))
 
 
 def test_a_folder_is_its_json_and_yaml_files_at_any_depth(tmp_path):
@@ -119,7 +133,7 @@ def test_nothing_in_a_log_is_taken_for_an_object(tmp_path, monkeypatch, log, for
 
 @pytest.mark.parametrize("form", ["json", "yaml"])
 def test_cluster_info_is_read_as_powershell_saves_it(tmp_path, form):
-    saved = cluster_info(form, LOGS["JSON"]).decode().replace("\n", "\r\n").encode("utf-16")
+    saved = cluster_info(form, LOGS["JSON"]).decode().replace("\n", " \r\n").encode("utf-16")
 
     assert read(written(tmp_path, {"dump": saved})) == EXPECTED
 

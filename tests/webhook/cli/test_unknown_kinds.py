@@ -3,9 +3,12 @@
 import json
 
 import pytest
+import yaml
 
 from podspread import policies
 from podspread.policies import Snapshot, kinds
+from podspread.policies.config.load import load_values
+from podspread.policies.formats.manifests import objects_in
 from podspread.policies.model.decoding.decode import from_dict
 from podspread.webhook.cli.input.dump_format import FIELDS, VERSION
 from podspread.webhook.cli.input.gaps import gaps_in
@@ -13,7 +16,7 @@ from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.list_all import read_cluster
 from tests.policies.formats.test_redaction import cluster_with_volumes
 from tests.policies.scenes import NOW, Scene, config
-from tests.webhook.cli.running import by_name, planned, podspread, reasons
+from tests.webhook.cli.running import ROOT, by_name, planned, podspread, reasons
 
 EVERY_KIND = kinds.distinct((*Snapshot().kinds, *kinds.FOR_DUMP))
 FOR_ANY_MOVE = {"namespaces", "deployments", "replicasets", "poddisruptionbudgets"}
@@ -141,3 +144,25 @@ def test_a_dump_is_planned_with_its_own_configuration_unless_another_is_given(tm
     assert json.loads(done.stdout)["workloads"] == []
     assert "installed as tools/podspread" in done.stderr
     assert by_name(planned("--cluster", "-", "--values", values, stdin=dump))["web"]["moves"]
+
+
+def test_a_drill_says_who_goes_down_whichever_kind_is_forbidden():
+    for kind in set(EVERY_KIND) - {kinds.NODE, kinds.POD}:
+        snapshot = read_cluster(Cluster(stacked(), kind.plural, ApiError("GET", 403)), kinds.FOR_DUMP)
+
+        [failure] = policies.drill(snapshot, config(), lose=["zone=a"]).to_dict()["failures"]
+
+        assert [each["impact"] for each in failure["workloads"]] == ["Down"], kind.name
+
+
+def test_no_device_is_promised_where_its_taint_rules_are_forbidden():
+    example = ROOT / "examples/devices"
+    objects = list(objects_in(list(yaml.safe_load_all((example / "cluster.yaml").read_text())), closed=True))
+
+    def workloads(plural):
+        snapshot = read_cluster(Cluster(objects, plural, ApiError("GET", 403)), kinds.FOR_DUMP)
+        values = load_values((example / "values.yaml").read_text())
+        return policies.plan(snapshot, values).to_dict()["workloads"]
+
+    assert any(each["moves"] for each in workloads(""))
+    assert not any(each["moves"] for each in workloads("devicetaintrules"))

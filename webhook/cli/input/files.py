@@ -80,12 +80,15 @@ class _Loader:
         self.event_lists = 0  # `kubectl cluster-info dump` starts each namespace with one.
         self._event_lists_before = 0
         self._files = 0
+        self._finished: dict[tuple[str, str], Pod] = {}
 
     def load(self, pieces: Iterator[bytes]) -> None:
         self._files += 1
         self._event_lists_before = self.event_lists
         start = list(islice(pieces, _PIECES_READ_WHOLE + 1))
-        is_json = looks_like_json(start[0][:4096].decode("latin-1")) if start else False
+        if not start:  # As when the command that was to write it has failed.
+            raise InputError(f"it is empty, and so holds no objects; make it with {HOW_TO_DUMP}")
+        is_json = looks_like_json(start[0][:4096].decode("latin-1"))
         documents: Iterable[Any]
         if len(start) <= _PIECES_READ_WHOLE:
             documents = read_documents(text_of(start), self._decode_early)
@@ -120,7 +123,12 @@ class _Loader:
     def _put(self, obj: Object) -> None:
         if (kind := "Pod" if type(obj) is Pod else kind_of(obj)) not in self._wanted:
             return
-        if (other := self.snapshot.counterpart(obj)) and other != obj:
+        other = self.snapshot.counterpart(obj)
+        if type(obj) is Pod and (obj.finished or self._finished):  # A snapshot keeps no finished pod.
+            other = other or self._finished.get((obj.namespace, obj.name))
+            if obj.finished:
+                self._finished[obj.namespace, obj.name] = obj
+        if other and other != obj:
             self._refuse_second_version(obj)
         self.seen.add(kind)
         self.snapshot.put(obj)
