@@ -204,8 +204,7 @@ def uninstall(world):
     assert not any(outcome.failed for outcome in cleanup.release_pods(Api(world.cluster)))
 
 
-@pytest.mark.parametrize("end", [roll_back, uninstall])
-@pytest.mark.parametrize("opted_out", [True, False])
+@pytest.mark.parametrize(("end", "opted_out"), [(roll_back, False), (uninstall, False), (uninstall, True)])
 def test_an_unready_sibling_goes_in_place_of_a_ready_replacement_unless_it_has_opted_out(end, opted_out):
     cluster = (world := with_ready_replacement()).cluster
     cluster.set_ready(unready := sibling(world), False)
@@ -219,8 +218,9 @@ def test_an_unready_sibling_goes_in_place_of_a_ready_replacement_unless_it_has_o
     assert bool(cluster.get("Pod", unready["metadata"]["name"], "shop")) == opted_out
 
 
-def test_the_old_pod_stays_out_while_putting_it_back_would_cost_a_sibling_that_has_opted_out():
-    cluster = (world := with_ready_replacement(budgeted(maxUnavailable=0))).cluster
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_the_old_pod_stays_out_while_putting_it_back_would_cost_a_sibling_that_has_opted_out(allowed):
+    cluster = (world := with_ready_replacement(budgeted(maxUnavailable=allowed))).cluster
     cluster.set_ready(unready := sibling(world), False)
     cluster.annotate(unready, {names.DO_NOT_DISRUPT: "true"})
 

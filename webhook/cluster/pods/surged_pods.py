@@ -20,7 +20,7 @@ from podspread.policies.model.annotations.leaving import (
 from podspread.policies.model.decoding.decode import decode, read_template
 from podspread.policies.planner.upkeep.deletion_costs import cost_below, has_foreign_cost, our_cost
 from podspread.webhook.cluster.api import Api, read_as
-from podspread.webhook.cluster.errors import ApiError
+from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.pods.eviction import Answer, answer_to, evict
 from podspread.webhook.cluster.pods.patching import FreshPod, list_pods
 
@@ -60,8 +60,11 @@ def can_undo(pod: Pod, replica_set: Owner | None) -> bool:
         return False
 
 
-def undo(api: Api, fresh: FreshPod) -> str | None:
-    """Puts a surged pod back, or removes a pinned pod that has no node. Returns what was done."""
+def undo(api: Api, fresh: FreshPod, *, can_wait: bool = False) -> str | None:
+    """Puts a surged pod back, or removes a pinned pod that has no node. Returns what was done.
+
+    With `can_wait`, raises ClusterError where putting it back now would cost an endpoint.
+    """
     pod = fresh.pod
     if not (surge_move_of(pod) and can_undo(pod, owner := _read_replica_set(api, pod))):
         return None
@@ -69,7 +72,7 @@ def undo(api: Api, fresh: FreshPod) -> str | None:
     if leaving and not pod.finished and owner and _takes_back(owner, pod, leaving):
         put_back = partial(_set_controller, api, fresh, kinds.REPLICA_SET, owner, leaving.hash, None)
         put_back(dry_run=True)  # If it is refused, the replacement had better stay.
-        _remove_replacement(api, owner, pod, leaving)
+        _remove_replacement(api, owner, pod, leaving, can_wait=can_wait)
         put_back()
         return f"put back into ReplicaSet {leaving.replica_set}"
     _evict(api, fresh)
@@ -95,7 +98,7 @@ def _takes_back(owner: Owner | None, pod: Pod, leaving: Leaving) -> bool:
     return bool(owner and not owner.terminating and owner.selector.matches(as_put_back(pod, leaving).labels))
 
 
-def _remove_replacement(api: Api, owner: Owner, old: Pod, leaving: Leaving) -> None:
+def _remove_replacement(api: Api, owner: Owner, old: Pod, leaving: Leaving, *, can_wait: bool) -> None:
     """Left with a pod too many, the ReplicaSet would ask no budget, and might delete a sibling.
 
     If it creates another pod before the old one is back, that is still Pending, and so is deleted first.
@@ -111,8 +114,14 @@ def _remove_replacement(api: Api, owner: Owner, old: Pod, leaving: Leaving) -> N
         return  # It may be a sibling, and their own costs say which is to go.
     # A ReplicaSet deletes an unready pod before a Ready one, whatever their costs.
     first = [pod for pod in (old, *pods) if pod.ready_since is None] if new.ready_since is not None else []
-    if first and not any(map(has_opted_out, first)):
+    protected = next(filter(has_opted_out, first), None)
+    if first and not protected:
         return  # That costs no endpoint, and removing the replacement would.
+    if protected and can_wait:
+        raise ClusterError(
+            f"pod {old.name} stays out of its ReplicaSet until pod {protected.name} is Ready or gone, "
+            "as the ReplicaSet would delete that pod, which has opted out of disruption"
+        )
     try:
         if first or not has_opted_out(new):
             _evict(api, live[new.uid])

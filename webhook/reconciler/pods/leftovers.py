@@ -36,7 +36,7 @@ class Leftovers:
         pod = fresh.pod
         with self._contexts.locked() as context:
             due = _is_left_over(pod, context)
-        if due and self._env.leading() and (done := undo(self._env.api, fresh)):
+        if due and self._env.leading() and (done := undo(self._env.api, fresh, can_wait=True)):
             log("surge undone", namespace=pod.namespace, pod=pod.name, message=done)
 
 
