@@ -147,7 +147,7 @@ class Cluster:
         return self._stack.enter_context(Availability(self.api, workload))
 
     def record_endpoints(self, workload: dict, **options) -> Endpoints:
-        """Give the workload a Service of its name. Its pods must declare no port; see `Kubelet`."""
+        """Give the workload a Service of its name. Unless it is DNS, it must declare no port."""
         name, namespace = workload["metadata"]["name"], workload["metadata"]["namespace"]
         service = objects.service(name, namespace, selector=workload["spec"]["selector"]["matchLabels"])
         return self._stack.enter_context(Endpoints(self.api, self.create(service), **options))

@@ -128,9 +128,12 @@ class Kubelet:
             report(self._api, pod, address=life.address, ready=ready)
 
     def _address_for(self, pod: dict) -> str:
-        """The reconciler may call a pod that declares a port, so such a pod stays on loopback."""
+        """The reconciler may call a pod that declares a port, so such a pod stays on loopback, DNS aside."""
         has_port = any(each.get("ports") for each in pod["spec"]["containers"])
-        return self._network.next_address() if has_port else self._network.next_endpoint_address()
+        is_dns = pod["metadata"].get("labels", {}).get("k8s-app") == "kube-dns"
+        return (
+            self._network.next_address() if has_port and not is_dns else self._network.next_endpoint_address()
+        )
 
     def _reached(self, uid: str, moment: float) -> bool:
         if time.monotonic() >= moment:
