@@ -1,91 +1,39 @@
-"""Surges while Deployments scale and roll, nodes drain, and podspread is killed and upgraded.
+"""Moves while Deployments scale and roll, nodes drain, pods fail, and podspread is killed and upgraded.
 
-A seed fixes the order of the disturbances, but not their timing. CHAOS_SEEDS="4 5" chooses other seeds. No
-disturbance takes a replica down by itself, so each time that too few pods serve is podspread's doing.
+A seed fixes the order of the disturbances, but not their timing. CHAOS_SEEDS="4 5" chooses other seeds. A
+disturbance that takes a replica down says so first, so any other loss of an endpoint is podspread's doing.
 """
 
 import os
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from subprocess import CalledProcessError
 
+from tests.bench.chaos_app import SPOT_NODES, App, name_of
 from tests.bench.usage import Row
 from tests.e2e.faults.scenes import crash
-from tests.e2e.moves.surging import is_out
+from tests.e2e.moves.scenes import applied
 from tests.sandbox import objects
+from tests.sandbox.admission_policies import allow_pods, deny_pods
 from tests.sandbox.client import ApiError
 from tests.sandbox.cluster import Cluster, own_cluster
-from tests.sandbox.informer import Informer
 from tests.sandbox.kubelet import READY_AFTER
 from tests.sandbox.waiting import wait_for
 
 DEPLOYMENTS, ROUNDS, MOVE_TIMEOUT = 12, 2, 8
 NODES = ["a1", "a2", "b1", "b2", "c1", "c2"]
-REBALANCE = {"method": "surgeOnly", "evacuate": True, "moveTimeout": f"{MOVE_TIMEOUT}s"}
+BUDGETS = (None, 0, 1)
+REBALANCE = {"evacuate": True, "settle": "3s", "moveTimeout": f"{MOVE_TIMEOUT}s"}
 VALUES = {
     "policies": {"default": {"rebalance": REBALANCE}},
     "reconciler": {"maxMovesPerHour": 100_000},
     "webhook": {"drainSeconds": 1},
 }
 WITHOUT_SURGE = [{"mode": "mutate"}, {"mode": "observe"}, {"reconciler": {"enabled": False}}]
-
-
-class App:
-    """A Deployment that starts on one node and rolls with none down. A guarded one has a closed PDB."""
-
-    def __init__(self, cluster: Cluster, name: str, replicas: int, *, guarded: bool):
-        self._cluster, self.name = cluster, cluster.add_namespace(name, policy="default")
-        body = objects.deployment(name, name, cpu="10m", labels={"guarded": str(guarded)})
-        body["spec"]["strategy"] = {"rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}}
-        if guarded:
-            cluster.create(objects.budget(name, name, maxUnavailable=0))
-        self.workload = cluster.place(body, {"a1": replicas})
-        cluster.kubelet.delay(name, ready_after=2, gone_after=0.5)
-        self._replicas = self._floor = replicas
-        self._short, self.shortfalls = False, []
-        self.pods = Informer(cluster.api, "Pod", name, changed=self._count)
-
-    def is_steady(self) -> bool:
-        """A scale during a rollout can take replicas down without podspread, so each waits for the last."""
-        now = self._cluster.refresh(self.workload)
-        counts = {now["status"].get("replicas"), now["status"].get("updatedReplicas"), self._floor}
-        observed = now["status"]["observedGeneration"] == now["metadata"]["generation"]
-        return observed and counts == {self._replicas}
-
-    def is_surging(self) -> bool:
-        return any(is_out(pod) and objects.is_ready(pod) for pod in self.pods.values())
-
-    def scale(self, replicas: int) -> None:
-        self._replicas, self._floor = replicas, min(replicas, self._floor)
-        self._cluster.scale(self.workload, replicas)
-
-    def roll(self) -> None:
-        restarted = {"metadata": {"annotations": {"restarted": str(time.time())}}}
-        self._cluster.patch(self.workload, {"spec": {"template": restarted}})
-
-    def slow_down(self) -> None:
-        """Its starting pods take longer than a move may."""
-        for pod in self._cluster.pods(self.workload):
-            if not objects.is_ready(pod):
-                with suppress(ApiError):  # It has changed since it was listed, and may be Ready.
-                    unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
-                    slow = {"annotations": {READY_AFTER: str(MOVE_TIMEOUT + 4)}}
-                    self._cluster.patch(pod, {"metadata": unchanged | slow})
-
-    def strays(self) -> list[str]:
-        return [pod["metadata"]["name"] for pod in self._cluster.pods(self.workload) if is_out(pod)]
-
-    def _count(self, _pod) -> None:
-        """After scaling out, the new number must serve only once it has been reached."""
-        ready = list(filter(objects.is_ready, self.pods.values()))
-        if sum(not is_out(pod) for pod in ready) == self._replicas:
-            self._floor = self._replicas
-        if len(ready) < self._floor and not self._short:
-            self.shortfalls.append(f"{objects.now()} {self.name}: {len(ready)} of {self._floor}")
-        self._short = len(ready) < self._floor
 
 
 class Chaos:
@@ -95,12 +43,15 @@ class Chaos:
         self.cluster, self.apps, self.release = cluster, apps, cluster.install(VALUES)
         self.strays: set[str] = set()
         self.unsettled: list[str] = []
+        self.disrupted: list[str] = []
         self.in_mid_move = 0
 
     def disturbances(self) -> list:
-        often = [self.scale, self.roll] * 4 + [self.drain, self.slow_down] * 2
+        often = [self.scale, self.roll] * 3 + [self.drain, self.slow_down]
+        pods = [self.crash_a_replacement, self.fail_an_old_pod, self.roll_back_beside_a_protected_sibling]
+        others = [self.annotate, self.deny_pods, self.forbid_costs, self.select_by_hash, self.keep_evicting]
         kills = [self.kill_reconciler, self.kill_webhook]
-        return [*often, *kills, self.lose_ledger, self.upgrade, self.turn_surge_off_and_on]
+        return [*often, *pods, *others, *kills, self.lose_ledger, self.upgrade, self.turn_surge_off_and_on]
 
     def provoke_a_surge(self, dice: random.Random) -> None:
         """Unless one is under way, cordon a node, which is then evacuated."""
@@ -119,11 +70,94 @@ class Chaos:
             app.roll()
 
     def slow_down(self, dice: random.Random) -> None:
-        self._surging_first(dice)[0].slow_down()
+        """The starting pods take longer than a move may."""
+        app = self._surging_first(dice)[0]
+        for pod in app.siblings(ready=False):
+            app.set_ready_after(pod, MOVE_TIMEOUT + 8)
+
+    def crash_a_replacement(self, dice: random.Random) -> None:
+        """Just after it turns Ready. A drain may have spent a closed budget on it, so those are left out."""
+        for app in self._steady_apps(dice, budgets=(None, 1)):
+            if app.is_surging() and (
+                starting := [it for it in app.siblings(ready=False) if "steered" in applied(it)]
+            ):
+                uid = starting[0]["metadata"]["uid"]
+                with suppress(TimeoutError, KeyError):  # It is slow, or has been rolled back.
+                    wait_for(lambda pods=app.pods.objects, uid=uid: objects.is_ready(pods[uid]), timeout=4)
+                    if app.is_surging():
+                        app.set_ready_after(app.pods.objects[uid], "never")
+                return
+
+    def fail_an_old_pod(self, dice: random.Random) -> None:
+        if (app := self._steady_app(dice)) and (old := app.old_pod()):
+            app.expect_loss_of(old)
+            with suppress(ApiError):  # It is gone.
+                failed = {"status": {"phase": "Failed", "conditions": []}}
+                self.cluster.api.patch("Pod", name_of(old), failed, app.name, subresource="status")
+            time.sleep(2)
+            self.cluster.api.delete("Pod", name_of(old), app.name)  # As the pod garbage collector would.
+
+    def roll_back_beside_a_protected_sibling(self, dice: random.Random) -> None:
+        for app in self._steady_apps(dice):
+            if app.is_surging() and len(siblings := app.siblings(ready=True)) > 1:
+                app.expect_loss_of(pod := siblings[0])
+                self.cluster.annotate(pod, {"karpenter.sh/do-not-disrupt": "true", READY_AFTER: "never"})
+                self.cluster.annotate(app.workload, {"podspread.dev/paused": "true"})
+                time.sleep(3)
+                if (now := self.cluster.refresh(pod)) and not objects.is_terminating(now):
+                    self.cluster.annotate(pod, {"karpenter.sh/do-not-disrupt": None, READY_AFTER: "0"})
+                else:
+                    self.disrupted.append(name_of(pod))
+                self.cluster.annotate(app.workload, {"podspread.dev/paused": None})
+                app.expect_recovery()
+                return
+
+    def annotate(self, dice: random.Random) -> None:
+        app = self._surging_first(dice)[0]
+        for _ in range(10):
+            self.cluster.annotate(app.workload, {"example.com/synced": str(time.time())})
+            time.sleep(0.3)
+
+    def deny_pods(self, dice: random.Random) -> None:
+        app = self._surging_first(dice)[0]
+        deny_pods(self.cluster, app.name)
+        time.sleep(3)
+        allow_pods(self.cluster, app.name)
+
+    def forbid_costs(self, dice: random.Random) -> None:
+        has_cost = "object.metadata.?annotations[?'controller.kubernetes.io/pod-deletion-cost'].hasValue()"
+        deny_pods(self.cluster, self._surging_first(dice)[0].name, when=has_cost)
+
+    def select_by_hash(self, dice: random.Random) -> None:
+        """Then it cannot be surged, so an app whose budget would allow an eviction is left out."""
+        app = next(it for it in self._surging_first(dice) if it.budget != 1)
+        labels = self.cluster.pods(app.workload)[-1]["metadata"]["labels"]
+        self.cluster.create(objects.service("by-hash", app.name, selector=labels))
+        time.sleep(2)
+        self.cluster.api.delete("Service", "by-hash", app.name)
+
+    def keep_evicting(self, dice: random.Random) -> None:
+        """While a surge is rolled back under a closed budget."""
+        for app in self._steady_apps(dice, budgets=(0,)):
+            if siblings := app.siblings(ready=True):
+                app.expect_other_nodes()
+                self.cluster.annotate(app.workload, {"podspread.dev/paused": "true"})
+                name, until = name_of(siblings[0]), time.monotonic() + 2
+                eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+                while time.monotonic() < until:
+                    with suppress(ApiError):
+                        self.cluster.api.call(
+                            "POST", self.cluster.api.path("Pod", name, app.name, "eviction"), eviction
+                        )
+                self.cluster.annotate(app.workload, {"podspread.dev/paused": None})
+                return
 
     def drain(self, dice: random.Random) -> None:
         """kubectl evicts only where a PDB keeps it from taking a replica down. The node stays cordoned."""
         self.uncordon()
+        for app in self.apps:
+            if app.budget == 0:
+                app.expect_other_nodes()
         with suppress(CalledProcessError):  # It timed out.
             self.cluster.kubectl("drain", dice.choice(NODES), "--pod-selector=guarded=True", "--timeout=2s")
 
@@ -160,14 +194,23 @@ class Chaos:
         return sorted(dice.sample(self.apps, len(self.apps)), key=App.is_surging, reverse=True)
 
     def _steady_app(self, dice: random.Random) -> App | None:
-        return next(filter(App.is_steady, self._surging_first(dice)), None)
+        return next(self._steady_apps(dice), None)
+
+    def _steady_apps(self, dice: random.Random, budgets=BUDGETS) -> Iterator[App]:
+        return (app for app in self._surging_first(dice) if app.budget in budgets and app.is_steady())
 
 
 def run() -> Iterator[Row]:
     for seed in os.environ.get("CHAOS_SEEDS", "1 2 3").split():
         with own_cluster() as cluster, ExitStack() as watches:
-            cluster.add_nodes(*NODES)
-            apps = [App(cluster, f"app{n}", 1 + n // 2, guarded=n % 2 == 1) for n in range(DEPLOYMENTS)]
+            for node in NODES:
+                cluster.add_nodes(
+                    node, labels={"karpenter.sh/capacity-type": "spot" if node in SPOT_NODES else "on-demand"}
+                )
+            apps = [
+                App(cluster, f"app{n}", 1 + n // 2, budget=BUDGETS[n % 3], history=n % 2)
+                for n in range(DEPLOYMENTS)
+            ]
             for app in apps:
                 watches.enter_context(app.pods)
             chaos = Chaos(cluster, apps)
@@ -181,6 +224,8 @@ def _disturb(chaos: Chaos, dice: random.Random) -> int:
     disturbances = chaos.disturbances() * ROUNDS
     dice.shuffle(disturbances)
     for disturbance in disturbances:
+        for app in chaos.apps:
+            app.count_off_spot()
         chaos.provoke_a_surge(random.Random(dice.random()))
         time.sleep(dice.random() * 2)  # So that it meets each step of a move.
         chaos.in_mid_move += chaos.is_surging()
@@ -204,12 +249,32 @@ def _rows(chaos: Chaos, disturbances: int) -> Iterator[Row]:
     endings = Counter(it["result"] for it in chaos.release.records("reconciler", event="move ended"))
     ended = ", ".join(f"{count} {result}" for result, count in endings.most_common())
     yield Row("moves that ended", ended, "some succeed", endings["succeeded"] > 0)
-    yield _none("times that a replica was down", [each for app in chaos.apps for each in app.shortfalls])
+    abandoned = chaos.release.records("reconciler", event="move ended", result="abandoned")
+    for why, count in Counter(
+        re.sub(r"app\d[-\w]*|podspread-\S+", "X", it["message"]) for it in abandoned
+    ).most_common():
+        yield Row(f"abandoned, as {why}", str(count), "any", True)
+    yield _none(
+        "times that Ready endpoints were lost", [each for app in chaos.apps for each in app.shortfalls]
+    )
+    yield from _spot_rows(chaos)
+    yield _none("protected pods that were deleted", chaos.disrupted)
     yield _none("stray pods", sorted(chaos.strays))
     yield _none("Deployments with too few or too many pods at the end", chaos.unsettled)
     yield _none(
         "tracebacks", [line[:200] for line in chaos.release.logs().splitlines() if "Traceback" in line]
     )
+
+
+def _spot_rows(chaos: Chaos) -> Iterator[Row]:
+    ours = {it.name for it in chaos.cluster.evictions() if it.user != "admin"}
+    moves = {pod: kept for app in chaos.apps for pod, kept in app.kept_off_spot.items() if pod in ours}
+    counts = [(app.name, *each) for app in chaos.apps for each in app.spot_counts]
+    checked = f"{len(moves)} and {len(counts)}"
+    yield Row("moves from on-demand nodes, and counts at rest", checked, "some", bool(moves and counts))
+    yield _none("moves from on-demand to spot", [pod for pod, kept in moves.items() if not kept])
+    fewer = [f"{name}: {before} to {after}" for name, before, after in counts if after < before]
+    yield _none("times that fewer replicas were off spot", fewer)
 
 
 def _none(what: str, found: list[str]) -> Row:

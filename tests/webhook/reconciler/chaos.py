@@ -15,21 +15,14 @@ from podspread.webhook.cluster.errors import ApiError, ClusterError
 from tests.policies.scenes import TIGHT, Scene, config, ready
 from tests.sandbox import objects
 from tests.sandbox.objects import ZONE
-from tests.webhook.reconciler.fake_api import is_ready, status
+from tests.webhook.reconciler.fake_api import is_out, is_ready, selects, status
 from tests.webhook.reconciler.fake_cluster import HOME, controller_of, is_live
-from tests.webhook.reconciler.surging import check_tidy, leaving
+from tests.webhook.reconciler.surging import check_tidy, is_detach, leaving
 from tests.webhook.reconciler.world import HOUR, MINUTE, World, crash, is_eviction
 
 _SPREAD = TIGHT | {"zone": {"topologyKey": ZONE, "domains": ["a", "b", "c"]}}
-_SURGE = {"method": "surgeOnly", "settle": "5s", "moveTimeout": "1m", "roomTimeout": "2m"}
-_EVERYTHING = config(spread=_SPREAD, rebalance=_SURGE | {"requestRoom": True, "evacuate": True})
-_CONFIGS = (
-    _EVERYTHING,
-    config(spread=_SPREAD, rebalance=_SURGE | {"requestRoom": True, "manageDeletionCost": True}),
-    config(spread=_SPREAD, rebalance=_SURGE),
-    config(spread=_SPREAD, mode="mutate"),
-    config(spread=_SPREAD, mode="observe"),
-)
+_TIMES = {"settle": "5s", "moveTimeout": "1m", "roomTimeout": "2m"}
+_SPOT = {"karpenter.sh/capacity-type": "spot"}
 _TIME_TO_UNDO = 30  # Seconds in which nothing hinders the reconciler.
 _TROUBLES = []
 
@@ -39,8 +32,23 @@ def trouble(function):
     return function
 
 
+def configs(rebalance):
+    """With every kind of move, with fewer, with plain moves only, and two with none."""
+    return (
+        config(spread=_SPREAD, rebalance=rebalance | {"requestRoom": True, "evacuate": True}),
+        config(spread=_SPREAD, rebalance=rebalance | {"requestRoom": True, "manageDeletionCost": True}),
+        config(spread=_SPREAD, rebalance=rebalance),
+        config(spread=_SPREAD, mode="mutate"),
+        config(spread=_SPREAD, mode="observe"),
+    )
+
+
 def lose_the_connection(request):
     raise ClusterError("connection reset")
+
+
+def has_failed(pod):
+    return pod["status"].get("phase") == "Failed"
 
 
 def is_pinned_without_node(pod):
@@ -55,12 +63,17 @@ class Chaos:
         self.random = random = Random(seed)
         scene = Scene()
         for name in ["a1", *random.sample(["a2", "b1", "b2", "c1"], random.randint(0, 4))]:
-            scene.node(name, cpu=4)
+            scene.node(name, cpu=4, labels=_SPOT if name != "a1" and random.random() < 0.3 else {})
             scene.pod(f"filler-{name}", name, cpu=0 if name == "a1" else random.choice([0, 3, 4]))
         scene.deployment("web", {"a1": random.randint(1, 5)})
         if budget := random.choice([None, {"maxUnavailable": 0}, {"maxUnavailable": 1}]):
             scene.add(objects.budget("web", "shop", **budget))
-        self.world = World(scene, _EVERYTHING)
+        # The default method would leave a workload alone whose budget allows nothing.
+        self._configs = configs(
+            _TIMES | {"method": "surgeOnly" if budget == {"maxUnavailable": 0} else "auto"}
+        )
+        self._budget_allows_one = budget == {"maxUnavailable": 1}
+        self.world = World(scene, self._configs[0])
         self.cluster = self.world.cluster
         self.cluster.scale(self.deployment["spec"]["replicas"])  # This gives the owners a generation.
         self._start_up_takes = self.cluster.ready_after["shop"] = random.choice([1, 5])
@@ -68,7 +81,10 @@ class Chaos:
         self._faults = {}  # By the number of the request, and whether it has taken effect.
         self._api_fails, self._hindered_until = None, 0
         self._draining, self._bought, self._autoscales = set(), set(), random.random() < 0.7
-        self._wrong_since, self._spare_when_listed, self._took_down = {}, 0, None
+        self._denies = None  # Which requests a policy engine denies.
+        self._cannot_surge_until, self._evicted_first = 0, False
+        self._wrong_since, self._listed, self._harm = {}, (0, set()), []
+        self._before_surge = {}  # By the old pod's name, the pods that there were when it was taken out.
 
     @property
     def deployment(self):
@@ -110,7 +126,7 @@ class Chaos:
 
     def _check_pods(self):
         cluster = self.cluster
-        out = [pod for pod in leaving(self.world) if is_live(pod)]
+        out = [pod for pod in leaving(self.world) if is_live(pod) and not has_failed(pod)]
         moving = {move.uid for move in cluster.ledger.moves.values() if cluster.now <= move.deadline}
         wrong = {
             "a pod is out of its ReplicaSet with no move": any(
@@ -128,8 +144,26 @@ class Chaos:
     def _check_eviction(self, request):
         """Nobody can know what has changed since the reconciler last listed the pods."""
         pod = self.cluster.get("Pod", request.path.split("/")[-2], "shop")
-        if pod and is_ready(pod) and max(self._spare(), self._spare_when_listed) < 1:
-            self._took_down = pod["metadata"]["name"]
+        if not (pod and is_ready(pod)):
+            return
+        name, (spare, off_spot) = pod["metadata"]["name"], self._listed
+        if max(self._spare(), spare) < 1:
+            self._evicted_first = True
+            if not (self._budget_allows_one and self.cluster.now < self._cannot_surge_until):
+                self._harm.append(f"evicting pod {name} took a replica down")
+        is_moved = is_out(pod) and any(move.pod == name for move in self.cluster.ledger.moves.values())
+        if (
+            is_moved
+            and name in self._off_spot()
+            and (self._off_spot() | off_spot) <= self._before_surge[name]
+        ):
+            self._harm.append(f"pod {name} was off spot, and its replacement is not")
+
+    def _off_spot(self):
+        nodes = self.cluster.all("Node")
+        safe = {it["metadata"]["name"] for it in nodes if not selects({"matchLabels": _SPOT}, it)}
+        ready = filter(is_ready, self.cluster.pods())
+        return {pod["metadata"]["name"] for pod in ready if pod["spec"]["nodeName"] in safe}
 
     def _spare(self):
         return sum(map(is_ready, self.cluster.pods())) - self.deployment["spec"]["replicas"]
@@ -138,14 +172,14 @@ class Chaos:
         """Left in peace, the moves stop. Then nothing of them remains."""
         cluster = self.cluster
         cluster.create(self._node("a9", cpu=16))
-        self.world.restart(_CONFIGS[2])
+        self.world.restart(self._configs[2])
         self._pass(10 * MINUTE)
         evictions = self.world.evictions()
         self.world.run(25 * HOUR)
-        assert not self._took_down, f"evicting pod {self._took_down} took a replica down"
+        assert not self._harm, self._harm[0]
         assert self.world.evictions() - evictions <= self.deployment["spec"]["replicas"], "the moves go on"
         check_tidy(self.world, fewest_ready=cluster.fewest_ready["shop", "web"])
-        assert cluster.events("MoveFailed") == []
+        assert self._evicted_first or not cluster.events("MoveFailed")
 
     # Faults of the API server and the reconciler
 
@@ -153,10 +187,15 @@ class Chaos:
         self._faults.pop((len(self.cluster.requests), False), lambda request: None)(request)
         if self._api_fails and self._api_fails(request):
             raise ApiError(str(request), status=503)
+        if self._denies and self._denies(request):
+            raise ApiError(str(request), status=403, message="admission webhook denied the request")
         if is_eviction(request):
             self._check_eviction(request)
+        elif is_detach(request):
+            pods = {pod["metadata"]["name"] for pod in self.cluster.pods()}
+            self._before_surge[request.path.rpartition("/")[2]] = pods
         elif request.path.endswith("/shop/pods"):
-            self._spare_when_listed = self._spare()
+            self._listed = self._spare(), self._off_spot()
 
     def _after_request(self, request):
         self._faults.pop((len(self.cluster.requests), True), lambda request: None)(request)
@@ -169,6 +208,7 @@ class Chaos:
         until = self.cluster.now + self.random.choice([2, 20, 100])
         self._later.append((until, undo))
         self._hindered_until = max(self._hindered_until, until if hinders else 0)
+        return until
 
     @trouble
     def crash_at_a_request(self):
@@ -203,7 +243,7 @@ class Chaos:
 
     @trouble
     def upgrade(self):
-        self.world.restart(self.random.choice([_EVERYTHING, *_CONFIGS]))
+        self.world.restart(self.random.choice([self._configs[0], *self._configs]))
 
     @trouble
     def delete_the_ledger(self):
@@ -215,6 +255,45 @@ class Chaos:
         self.cluster.pause(namespace := self.random.choice([HOME, "shop"]))
         self._for_a_while(lambda: self.cluster.pause(namespace, False))
 
+    # Other software
+
+    @trouble
+    def deny_changes_to_pods(self):
+        self._denies = lambda request: request.method == "PATCH" and "/pods/" in request.path
+        self._for_a_while(lambda: setattr(self, "_denies", None), hinders=True)
+
+    @trouble
+    def forbid_deletion_costs(self):
+        self._denies = lambda request: names.OWN_DELETION_COST.encode() in (request.body or b"")
+        self._for_a_while(lambda: setattr(self, "_denies", None))
+
+    @trouble
+    def annotate_the_deployment(self):
+        def annotate():
+            self._edit(self.deployment, synced=self.cluster.now)
+
+        self._later += [(self.cluster.now + seconds, annotate) for seconds in range(0, 30, 3)]
+
+    @trouble
+    def select_by_the_hash(self):
+        selector = self._revisions()[-1]["spec"]["template"]["metadata"]["labels"]
+        service = self.cluster.create(
+            objects.service(f"web{self.cluster.version}", "shop", selector=selector)
+        )
+        until = self._for_a_while(lambda: self.cluster.remove(service))
+        self._cannot_surge_until = max(self._cannot_surge_until, until + 1, self._hindered_until + 1)
+
+    @trouble
+    def evict_a_sibling_again_and_again(self):
+        def evict():
+            if latest := self.cluster.get("Pod", pod["metadata"]["name"], "shop"):
+                with suppress(ApiError):
+                    self.cluster.evict(latest)
+
+        if pods := [pod for pod in self.cluster.pods() if not is_out(pod)]:
+            pod = self.random.choice(pods)
+            self._later += [(self.cluster.now + turn / 4, evict) for turn in range(40)]
+
     # Changes to the workload
 
     @trouble
@@ -224,11 +303,50 @@ class Chaos:
 
     @trouble
     def roll_out(self):
-        number = len(self._revisions())
+        number = int(self._revisions()[-1]["metadata"]["name"].removeprefix("web-h"))
         new = json.loads(json.dumps(self._revisions()[-1]).replace(f'h{number}"', f'h{number + 1}"'))
         del new["metadata"]["uid"]
         self._edit(self.cluster.create(new), replicas=0)
         self._edit(self.deployment, revision=number + 1)
+
+    @trouble
+    def keep_no_revision_history(self):
+        self._edit(self.deployment, revisionHistoryLimit=0)
+        self.roll_out()
+
+    @trouble
+    def fail_the_old_pod(self):
+        """Once its move has ended, a failed pod is left to the pod garbage collector, as any other is."""
+
+        def collect():
+            if self.cluster.get("Pod", pod["metadata"]["name"], "shop"):
+                self.cluster.remove(pod)
+
+        if pod := next(iter(leaving(self.world)), None):
+            self.cluster.patch(pod, {"status": {"phase": "Failed", "conditions": []}})
+            self._for_a_while(collect)
+
+    @trouble
+    def crash_new_pods_just_after_they_turn_ready(self):
+        def crash_new_pods():
+            for pod in self.cluster.pods():
+                if is_ready(pod) and pod["metadata"]["name"] not in spared:
+                    self._turn_unready(pod)
+
+        spared = {pod["metadata"]["name"] for pod in self.cluster.pods() if is_ready(pod)}
+        self._later += [(self.cluster.now + seconds, crash_new_pods) for seconds in (3, 6, 9)]
+
+    @trouble
+    def keep_an_unready_sibling_from_disruption(self):
+        def allow():
+            if self.cluster.get("Pod", pod["metadata"]["name"], "shop"):
+                self.cluster.annotate(pod, {names.DO_NOT_DISRUPT: None})
+
+        if pods := [pod for pod in self.cluster.pods() if is_ready(pod) and not is_out(pod)]:
+            self.cluster.annotate(pod := self.random.choice(pods), {names.DO_NOT_DISRUPT: "true"})
+            self._turn_unready(pod)
+            self._for_a_while(allow, hinders=True)  # Under a closed budget the old pod must stay out.
+            self.pause()
 
     @trouble
     def kill_a_pod(self):
@@ -237,13 +355,18 @@ class Chaos:
 
     @trouble
     def fail_a_readiness_probe(self):
+        if pods := list(filter(is_ready, self.cluster.pods())):
+            self._turn_unready(self.random.choice(pods))
+
+    def _turn_unready(self, pod):
         def recover():
-            if self.cluster.get("Pod", pod["metadata"]["name"], "shop"):
+            if (latest := self.cluster.get("Pod", pod["metadata"]["name"], "shop")) and not has_failed(
+                latest
+            ):
                 self.cluster.set_ready(pod, True)
 
-        if pods := list(filter(is_ready, self.cluster.pods())):
-            self.cluster.set_ready(pod := self.random.choice(pods), False)
-            self._for_a_while(recover)
+        self.cluster.set_ready(pod, False)
+        self._for_a_while(recover)
 
     @trouble
     def keep_new_pods_unready(self):
@@ -279,6 +402,11 @@ class Chaos:
         if old and old + available > wanted:
             oldest = next(it for it in older if it["spec"]["replicas"])
             self._edit(oldest, replicas=oldest["spec"]["replicas"] - 1)
+        if self.deployment["spec"].get("revisionHistoryLimit") == 0:
+            in_use = {controller_of(pod)["name"] for pod in self.cluster.pods()}
+            for each in older:
+                if not (each["spec"]["replicas"] or each["metadata"]["name"] in in_use):
+                    self.cluster.remove(each)
 
     # Changes to the nodes
 
