@@ -52,7 +52,7 @@ class App:
     def siblings(self, *, ready: bool) -> list[dict]:
         """The pods of its ReplicaSets, oldest first."""
         live = (pod for pod in self.pods.values() if not (is_out(pod) or objects.is_terminating(pod)))
-        chosen = (pod for pod in live if objects.is_ready(pod) == ready)
+        chosen = ({"kind": "Pod"} | pod for pod in live if objects.is_ready(pod) == ready)
         return sorted(chosen, key=lambda pod: pod["metadata"]["creationTimestamp"])
 
     def strays(self) -> list[str]:
