@@ -3,10 +3,8 @@
 import re
 
 _CLOUD_ZONE = r"[a-z]+-[a-z]+-?[0-9]-?[a-z]"  # us-east-1a, europe-west1-b
-_ZONE = re.compile(
-    rf"(?<![a-z])(?:(?:(?:zone|rack|az)[-_=: ]*)+(?:{_CLOUD_ZONE}|[a-z]|[0-9]+)|{_CLOUD_ZONE})(?![a-z0-9])",
-    re.I,
-)
+_CALLED_A_ZONE = rf"(?:(?:zone|rack|az)[-_=: ]{{0,3}}){{1,2}}(?:{_CLOUD_ZONE}|[a-z]|[0-9]+)"  # ZONE=zone-a
+_ZONE = re.compile(rf"(?<![a-z])(?:{_CALLED_A_ZONE}|{_CLOUD_ZONE})(?![a-z0-9])", re.I)
 
 
 def without_zones(text: str) -> str:
