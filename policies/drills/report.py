@@ -11,6 +11,8 @@ import msgspec
 from podspread.policies.drills.cluster import ClusterFinding
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.quantity import format_units
+from podspread.policies.simulation.remedies.fix import Fix
+from podspread.policies.simulation.remedies.more_nodes import NodesToAdd
 from podspread.policies.simulation.stuck import Stuck
 from podspread.policies.workloads.health import Peers, Quorum
 from podspread.policies.workloads.needs import Need
@@ -41,6 +43,8 @@ class Effect(msgspec.Struct, gc=False):
     budget: str | None = None  # A PodDisruptionBudget that it falls below.
     contended: bool = False
     accepted: str | None = None  # The reason for which its owners accept the risk.
+    advice: str = ""  # About the impact. Each stuck replica has its own. Empty if there is nothing to do.
+    fix: Fix | None = None  # For the workload's owner.
 
     @property
     def replicas(self) -> int:
@@ -135,6 +139,7 @@ class Failure(NamedTuple):
     preemption: Preemption | None
     warnings: list[str]
     cluster: Sequence[ClusterFinding] = ()  # Worst first.
+    nodes_to_add: Sequence[NodesToAdd] = ()  # All of them together.
 
     def lacking_quantities(self) -> dict[str, str]:
         return {name: format_units(name, amount) for name, amount in sorted(self.lacking.items())}
