@@ -36,8 +36,7 @@ def plan_table(
     workloads: list[Ranked], warnings: list[str], zones: list[str], *, summary: bool, everything: bool
 ) -> Iterator[Text]:
     """Without `summary`, only each workload's details."""
-    if zones and any(NO_ZONE in each.now.by_zone for each in workloads):
-        zones = [*zones, NO_ZONE]
+    zones = _with_new_zones(zones, workloads)
     if summary:
         yield from (paragraph(text(line, "bold")) for line in _verdict(workloads))
     yield from layout.notes(warnings)
@@ -49,6 +48,15 @@ def plan_table(
             yield from details(each)
     elif workloads:
         yield from _overview(workloads, zones)
+
+
+def _with_new_zones(zones: list[str], workloads: list[Ranked]) -> list[str]:
+    """A zone that a policy declares may have no node yet, and a replica's node may have no zone."""
+    spreads = (spread for each in workloads for spread in each.outcome["spread"])
+    declared = {zone for it in spreads if it["topologyKey"] == names.ZONE for zone in it["planned"]}
+    used = {zone for each in workloads for counts in (each.now, each.planned) for zone in counts.by_zone}
+    named = sorted({*zones, *declared, *used} - {NO_ZONE})
+    return named + [NO_ZONE] * bool(named and NO_ZONE in used)
 
 
 def _verdict(workloads: list[Ranked]) -> Iterator[str]:

@@ -212,3 +212,15 @@ def test_text_from_the_cluster_stays_text(arguments):
 
     assert all(line.isprintable() for line in table.split("\n"))
     assert f"{SPELLED_OUT}/pinned{SPELLED_OUT}" in table
+
+
+def test_a_declared_zone_that_has_no_node_is_shown_with_the_replica_that_would_go_there(option):
+    scene = Scene("a1", "b1")
+    scene.deployment("web", {"a1": 2, "b1": 1})
+    spread, rebalance = {"zone": {"domains": ["a", "b", "c"]}}, {"method": "surge", "requestRoom": True}
+    values = option("values", policies={"default": {"spread": spread, "rebalance": rebalance}})
+
+    table = flowing(printed("plan", scene, values))
+
+    assert "shop/web 2/1/0 → 1/1/1" in table
+    assert " c 0 → 1 " in table
