@@ -20,6 +20,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - name: Allow user namespaces, in which one test mounts a pod's ServiceAccount files
+      - name: Allow user namespaces, for Chromium's sandbox and for a test that mounts a pod's ServiceAccount files
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
+      # It installs chromium and poppler-utils with apt, unless the runner has them.
       - run: .ci/run

@@ -1,7 +1,7 @@
 """Ranks a drill's workloads and losses by risk, so that every report puts the same ones first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple, Self
 
@@ -78,6 +78,58 @@ class Exposure(NamedTuple):
         is_sure, share = not effect.contended, effect.surviving / effect.replicas
         return not workload.is_dns, _RANKS[self.risk], not self.stuck, is_sure, share, workload.owner
 
+    def outcomes(self) -> list[list[Case]]:
+        """The cases that end alike, worst first. Those that only degrade it for a while are left out."""
+        alike = defaultdict(list)
+        for case in sorted(self.cases, key=Case.severity):
+            alike[case.effect.impact, frozenset(why.reason for why in case.effect.stuck)].append(case)
+        return [cases for outcome, cases in alike.items() if outcome != (Impact.DEGRADED, frozenset())]
+
+
+class Concern(StrEnum):
+    """What puts a workload at risk. It may have several."""
+
+    DOWN = "Down"
+    NO_QUORUM = "No quorum"
+    BELOW_BUDGET = "Below a PDB"
+    STUCK = "Stuck"
+    LONE = "Lone"
+    AFFECTED = "Affected"
+    PROBABLY_AFFECTED = "Probably affected"
+    PREEMPTED = "May be preempted"
+
+
+_CONCERNS = {
+    Impact.DOWN: Concern.DOWN,
+    Impact.NO_QUORUM: Concern.NO_QUORUM,
+    Impact.BELOW_BUDGET: Concern.BELOW_BUDGET,
+}
+
+
+class Outlook(NamedTuple):
+    """All that some losses may do to a workload, whether or not it has a pod on the lost nodes."""
+
+    exposure: Exposure | None = None
+    needs: Sequence[tuple[Affected, Failure]] = ()  # Each Service, with the smallest loss that takes it.
+    preempted: Failure | None = None  # The smallest loss in which it may lose a pod to another workload.
+
+    @property
+    def accepted(self) -> str | None:
+        if self.exposure:
+            return self.exposure.worst.effect.accepted
+        return self.needs[0][0].accepted if self.needs else None
+
+    def concerns(self) -> list[Concern]:
+        """Empty if it is at no risk."""
+        found = {Concern.AFFECTED if it.need.declared else Concern.PROBABLY_AFFECTED for it, _ in self.needs}
+        if self.exposure and (worst := self.exposure.worst.effect).impact in _CONCERNS:
+            found.add(Concern.LONE if worst.is_lone else _CONCERNS[worst.impact])
+        if self.exposure and self.exposure.stuck:
+            found.add(Concern.STUCK)
+        if self.preempted:
+            found.add(Concern.PREEMPTED)
+        return [each for each in Concern if each in found] if found else []
+
 
 class Tally(NamedTuple):
     """Numbers of workloads. A lone replica is not counted as `down` too, but may be `stuck`."""
@@ -123,6 +175,31 @@ def worst_affected(failures: Iterable[Failure]) -> list[tuple[Affected, Failure]
     return list(found.values())
 
 
+def outlooks(failures: Sequence[Failure]) -> dict[OwnerRef, Outlook]:
+    """Of each workload that the losses reach. Those at risk come first, and of those the worst."""
+    exposed = {each.workload.owner: each for each in exposures(failures)}
+    needs: dict[OwnerRef, dict[str, tuple[Affected, Failure]]] = {}
+    preempted: dict[OwnerRef, Failure] = {}
+    for failure in sorted(failures, key=lambda each: each.nodes):
+        for each in failure.affected:
+            needs.setdefault(each.need.workload.owner, {}).setdefault(each.service, (each, failure))
+        for victim in failure.preemption.victims if failure.preemption else ():
+            preempted.setdefault(victim, failure)
+    found = {
+        owner: Outlook(exposed.get(owner), list(needs.get(owner, {}).values()), preempted.get(owner))
+        for owner in (*exposed, *needs, *preempted)
+    }
+    return dict(sorted(found.items(), key=lambda it: not it[1].concerns()))
+
+
+def by_concern(found: Mapping[OwnerRef, Outlook]) -> dict[Concern, list[OwnerRef]]:
+    owners: dict[Concern, list[OwnerRef]] = {each: [] for each in Concern}
+    for owner, outlook in found.items():
+        for concern in outlook.concerns():
+            owners[concern].append(owner)
+    return owners
+
+
 def worst_by_key(drill: Drill) -> dict[str, list[tuple[Failure, Tally]]]:
     """The losses of each topology key, worst first. What the whole cluster loses counts most."""
     grouped = defaultdict(list)
@@ -131,10 +208,6 @@ def worst_by_key(drill: Drill) -> dict[str, list[tuple[Failure, Tally]]]:
     for losses in grouped.values():
         losses.sort(key=lambda it: (_cluster_severity(it[0]), it[1].severity()))
     return grouped
-
-
-def takes_dns(failure: Failure) -> bool:
-    return any(each.reason is ClusterReason.DNS_DOWN for each in failure.cluster)
 
 
 def _cluster_severity(failure: Failure) -> list[bool]:

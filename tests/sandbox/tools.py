@@ -39,6 +39,9 @@ PACKAGES = {
     "shellcheck": "shellcheck",
 }
 
+# These need a system's libraries and fonts, so they come from PATH. `.ci/run` installs the Debian packages.
+_FROM_THE_SYSTEM = {"chromium": "chromium", "pdftotext": "poppler-utils"}
+
 _CONDA_FORGE = Path(__file__).with_name("conda_forge.py")
 
 # These Go programs use less CPU with fewer garbage collections and with no idle threads.
@@ -49,6 +52,8 @@ def tool(name: str, version: str | None = None) -> Path:
     """The path of a program, such as `tool("helm", "3")`."""
     if name == "promtool":
         return _promtool()
+    if name in _FROM_THE_SYSTEM:
+        return _on_path(name)
     package, release = _pinned(name, version)
     prefix = _cache() / f"{package}-{release}"
     install = [sys.executable, "-P", _CONDA_FORGE, f"{package} =={release}", prefix, _cache()]
@@ -96,6 +101,14 @@ def _install_once(prefix: Path, install: Callable[[], None]) -> None:
         shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted install left.
         install()
         (prefix / "installed").touch()
+
+
+def _on_path(name: str) -> Path:
+    if not (found := shutil.which(name)):
+        raise LookupError(
+            f"{name} is not on PATH; install it, as with `apt install {_FROM_THE_SYSTEM[name]}`"
+        )
+    return Path(found)
 
 
 def _promtool() -> Path:

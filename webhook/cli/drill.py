@@ -90,11 +90,11 @@ def drill(
         run = partial(
             run_drill, lose=lose, nodes_removed=nodes_removed, shown=shown, progress=progress.drilling
         )
-        scope = partial(Scope, snapshot=subject.snapshot, config=subject.config)
+        scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
         plan = subject.planner(progress, policy)(now=time.time()) if plans else None
-        result = planned = run(scope(trial_policy=policy), after=plan)
+        result = planned = run(scope, after=plan)
         if output == "html":
-            now = run(scope(trial_policy=None))
+            now = run(scope)
             result = planned if after_plan else now
     gc.freeze()  # Even the collection at exit.
     if workload is not None and not result.workloads:
@@ -109,9 +109,9 @@ def drill(
     if output == "json":
         show_json({"failures": (each.to_dict() for each in result.failures), "warnings": warnings})
     elif output == "html":
-        from podspread.webhook.cli.output.drill_page import show_page
+        from podspread.webhook.cli.output.drill_page import Question, show_page
 
-        show_page(now, planned, warnings, policy=policy)
+        show_page(now, planned, warnings, Question(subject.origin, namespace, workload, policy))
     else:
         from podspread.webhook.cli.output.drill_table import drill_table
         from podspread.webhook.cli.output.layout import draw

@@ -37,6 +37,7 @@ class Subject(NamedTuple):
     config: Config
     installed: Installed | None
     warnings: list[str]
+    origin: str  # The cluster or the files, in words.
     cluster_info_namespaces: int = 0  # Zero unless it is from `kubectl cluster-info dump`.
 
     def require(self, needed: Iterable[kinds.Kind], *, check: str) -> None:
@@ -127,7 +128,8 @@ def _live(
     config = config or (_installed_config(installed) if installed else load_config())
     snapshot = read_cluster(api, also, programs=programs, progress=progress.reading)
     warnings += gaps_in(snapshot, also, is_file=False)
-    return Subject(snapshot, config, installed, warnings)
+    origin = f"the cluster of context {context}" if context else f"the cluster at {api.address}"
+    return Subject(snapshot, config, installed, warnings, origin)
 
 
 def _installed_config(installed: Installed) -> Config:
@@ -152,7 +154,8 @@ def _filed(
     installed = dumped.installed if dumped else None
     config = config or (_installed_config(installed) if installed else load_config())
     warnings = [*(dumped.warnings() if dumped else ()), *gaps_in(snapshot, also, is_file=True)]
-    return Subject(snapshot, config, installed, warnings, cluster_info_namespaces)
+    origin = ", ".join(map(name_of, paths)) + (f", dumped at {dumped.time}" if dumped else "")
+    return Subject(snapshot, config, installed, warnings, origin, cluster_info_namespaces)
 
 
 def _check_choices(subject: Subject, namespace: str | None, policy: str | None) -> None:

@@ -55,6 +55,10 @@ class Api:
         self._transport = transport
         self._timeout = timeout
 
+    @property
+    def address(self) -> str:
+        return self._transport.address
+
     def within(self, seconds: float) -> "Api":
         """The same connection, with this timeout on every request."""
         return Api(self._transport, timeout=seconds)

@@ -53,11 +53,14 @@ def cluster_verdicts(drill: Drill, found: list[Exposure]) -> list[str]:
     verdicts: dict[ClusterReason, str] = {}
     for failure, finding in cluster_cases(drill):
         if not finding.passing:
-            what = _TAKEN[finding.reason].format(finding.name)
-            verdicts.setdefault(finding.reason, f"Losing {loss_name(failure)} takes {what} down.")
+            verdicts.setdefault(finding.reason, f"Losing {loss_name(failure)} takes {taken(finding)} down.")
     if (dns := [each.workload for each in found if each.workload.is_dns]) and not any(it.ready for it in dns):
         verdicts.setdefault(ClusterReason.DNS_DOWN, "Cluster DNS has no Ready replica.")
     return list(verdicts.values())
+
+
+def taken(finding: ClusterFinding) -> str:
+    return _TAKEN[finding.reason].format(finding.name)
 
 
 def verdict(found: list[Exposure], workloads: int, affected: int) -> str:

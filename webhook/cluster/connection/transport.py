@@ -93,6 +93,11 @@ class Transport:
         self._lock = threading.Lock()
         self._refused: dict[str, tuple[float, ApiError]] = {}  # Each with when it may be sent again.
 
+    @property
+    def address(self) -> str:
+        """The API server's host and port, without any user or password."""
+        return urllib3.util.parse_url(self._credentials.host).netloc or ""
+
     def send(self, request: Request, *, timeout: float) -> Reply:
         response = self._open(request, timeout)
         return Reply(self._read(response), _warnings(response))

@@ -66,6 +66,17 @@ def realistic() -> Scene:
     return scene
 
 
+def six_zones() -> Scene:
+    """Their names have too little in common to be shortened."""
+    zones = [f"{region}-{letter}" for region in ("australia-southeast1", "europe-west4") for letter in "abc"]
+    scene = Scene()
+    for zone in zones:
+        scene.node(f"node-{zone}", zone=zone)
+    scene.deployment("everywhere", {f"node-{zone}": 1 for zone in zones})
+    scene.deployment("x" * 200, {f"node-{zones[-1]}": 2}, nodeSelector={ZONE: zones[-1]})
+    return scene
+
+
 def hostile() -> Scene:
     """Every name that a command prints has markup and control characters in it."""
     scene = Scene()
