@@ -27,18 +27,18 @@ def dump(folder, note, *, authors=(), added=(UNREACHABLE,), beside=()):
     return path
 
 
-@pytest.mark.parametrize("beside", [[], [UNREACHABLE | {"tolerationSeconds": 300}]])
 @pytest.mark.parametrize(
-    ("note", "authors", "added", "limits"),
+    ("note", "authors", "added", "beside", "limits"),
     [
-        (FIRST, [], [NOT_READY, UNREACHABLE], (300, 300)),
-        (FIRST, [UNREACHABLE], [NOT_READY], (None, 300)),
-        (FIRST, [], [ANY_TAINT], (None,)),
-        (FIRST, [], [UNREACHABLE, NOT_READY | {"tolerationSeconds": 20}], (None, 20)),
-        (CURRENT, [], [NOT_READY, UNREACHABLE], (None, None)),
+        (FIRST, [], [NOT_READY, UNREACHABLE], [], (300, 300)),
+        (FIRST, [UNREACHABLE], [NOT_READY], [], (None, 300)),
+        (FIRST, [], [ANY_TAINT], [], (None,)),
+        (FIRST, [], [UNREACHABLE, NOT_READY | {"tolerationSeconds": 20}], [], (None, 20)),
+        (FIRST, [], [NOT_READY, UNREACHABLE], [UNREACHABLE | {"tolerationSeconds": 300}], (None, None)),
+        (CURRENT, [], [NOT_READY, UNREACHABLE], [], (None, None)),
     ],
 )
-def test_only_what_the_api_server_added_gets_a_time_limit_whatever_other_pods_have(
+def test_only_what_the_api_server_added_gets_a_time_limit_and_only_if_the_dump_shows_none(
     tmp_path, note, authors, added, limits, beside
 ):
     path = dump(tmp_path, note, authors=authors, added=added, beside=beside)
@@ -52,7 +52,21 @@ def test_version_1_does_not_make_every_pod_stay_on_a_lost_node(tmp_path, note, s
     drilled = podspread("drill", "--cluster", dump(tmp_path, note), "-o", "json").stdout
 
     assert ("NotEvicted" in drilled) is stays
-    assert drilled.count("may lack") == (note is FIRST)
+    assert drilled.count("may lack") == drilled.count("taken to end after 300 s") == (note is FIRST)
+
+
+@pytest.mark.parametrize("unknown", ["owner", "template"])
+def test_a_pod_without_a_template_is_not_taken_to_leave_a_lost_node(tmp_path, unknown):
+    path = dump(tmp_path, FIRST)
+    dumped = json.loads(path.read_text())
+    for each in [it for it in dumped["items"] if it["kind"] == "ReplicaSet"]:
+        if unknown == "owner":
+            dumped["items"].remove(each)
+        else:
+            del each["spec"]["template"]
+    path.write_text(json.dumps(dumped))
+
+    assert "NotEvicted" in podspread("drill", "--cluster", path, "--fail-on", "stuck", exits=1).stdout
 
 
 def test_the_warning_names_just_the_fields_that_were_not_recorded(tmp_path):

@@ -62,6 +62,11 @@ class DumpNote(msgspec.Struct, frozen=True):
     def warnings(self) -> list[str]:
         unknown = ", ".join(name for name in FIELDS if name not in self.complete)
         advice = "A result that depends on them may be wrong, so make a new dump"
+        if "tolerationSeconds" not in self.complete:
+            advice += (
+                ". If none of its pods has a tolerationSeconds, a toleration of an unready node is taken to "
+                f"end after {_ADDED_SECONDS} s where the pod's template lacks it, and otherwise never"
+            )
         return [f"this dump of version {self.version} may lack {unknown}. {advice}"] if unknown else []
 
 
@@ -96,24 +101,24 @@ def migrate(snapshot: Snapshot, note: DumpNote) -> None:
     """Gives the tolerations that the API server added to a pod their time limit back.
 
     Every other missing field reads as its default. This one would read as "never evicted", for every pod.
+    One time limit on any pod proves that the dump recorded them, and then it is read as it is written.
     """
-    if "tolerationSeconds" in note.complete:
+    if "tolerationSeconds" in note.complete or any(
+        each.seconds is not None for pod in snapshot.pods for each in pod.spec.tolerations
+    ):
         return
     for (spec, controller), pods in groupby(list(snapshot.pods), lambda pod: (pod.spec, pod.controller)):
-        is_daemon = controller and controller.kind == "DaemonSet.apps"  # Its own have no limit.
-        if not (is_daemon or _ADDED.isdisjoint(spec.tolerations)):
-            migrated = _with_time_limits(spec, snapshot.owner(controller) if controller else None)
+        if controller and (owner := snapshot.owner(controller)) and not _ADDED.isdisjoint(spec.tolerations):
+            migrated = _with_time_limits(spec, owner)
             for pod in pods:
                 snapshot.put(replace(pod, spec=migrated))
 
 
-def _with_time_limits(spec: Spec, owner: Owner | None) -> Spec:
-    """A toleration that the pod's template has too is its author's, and stays as it is written."""
-    if any(each.seconds is not None for each in spec.tolerations):
-        return spec
+def _with_time_limits(spec: Spec, owner: Owner) -> Spec:
+    """Only the template shows that a toleration is not its author's. In doubt, the pod is never evicted."""
     try:
-        added = _ADDED.difference(read_template(owner.template if owner else b"").spec.tolerations)
+        added = _ADDED.difference(read_template(owner.template).spec.tolerations)
     except CannotPredict:
-        added = _ADDED
+        return spec
     limited = (replace(each, seconds=_ADDED_SECONDS) if each in added else each for each in spec.tolerations)
     return replace(spec, tolerations=tuple(limited))
