@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 import click
 from click.shell_completion import CompletionItem
@@ -54,8 +54,17 @@ class _Commands(click.Group):
         ]
         return listed + click.Command.shell_complete(self, ctx, incomplete)
 
-    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+    def main(self, *args: Any, **kwargs: Any) -> Any:
         _fill_closed_streams()
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as error:  # Not even the message can be written. Exit 1 would read as a finding.
+            if error.errno not in _OUTPUT_ERRORS:
+                raise
+            _discard(sys.stdout, sys.stderr)
+            sys.exit(_Refusal.exit_code)
+
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
         with _without_tracebacks():  # `--help` and `--version` print here.
             return super().make_context(*args, **kwargs)
 
@@ -69,6 +78,12 @@ def _fill_closed_streams() -> None:
     sys.stdin = sys.stdin or os.fdopen(os.open(os.devnull, os.O_RDONLY))
     sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
     sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
+
+
+def _discard(*streams: TextIO) -> None:
+    """Python flushes once more on its way out, and a failure there would change the exit code."""
+    for stream in streams:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
@@ -85,8 +100,7 @@ def _without_tracebacks() -> Iterator[None]:
     except OSError as error:
         if error.errno not in _OUTPUT_ERRORS:
             raise
-        # Python flushes once more on its way out, and a failure there would change the exit code.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         if error.errno == errno.EPIPE:
             sys.exit(_BROKEN_PIPE)
         cause = "standard output is closed" if error.errno == errno.EBADF else error.strerror

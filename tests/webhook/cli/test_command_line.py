@@ -173,6 +173,12 @@ def test_a_full_disk_is_not_taken_for_a_failed_check(output):
     assert line == "Error: cannot write the output: No space left on device"
 
 
+@pytest.mark.parametrize("cluster", [EXAMPLE, os.devnull])
+def test_a_full_disk_that_takes_no_message_either_is_still_exit_2(cluster):
+    full = ["sh", "-c", 'exec "$@" >/dev/full 2>&1', "sh"]
+    assert podspread("plan", "--cluster", cluster, "--check", exits=2, within=full).stderr == ""
+
+
 def test_ctrl_c_ends_it_quietly(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with (
