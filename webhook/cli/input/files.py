@@ -24,8 +24,8 @@ from podspread.webhook.cluster.list_all import without_collection
 MAX_MANIFESTS = 16 << 20
 MAX_OBJECTS = 1_000_000
 HOW_TO_DUMP = (
-    "`podspread dump`, "
-    "or `kubectl get nodes,ns,pods,deploy,rs,sts,pv,pvc,pdb,svc,netpol,quota,hpa -A -o json`"
+    "`podspread dump`, or `kubectl get nodes,ns,pods,deploy,rs,sts,pv,pvc,pdb,svc,netpol,quota,hpa,jobs,"
+    "mutatingwebhookconfigurations,validatingwebhookconfigurations -A -o json`"
 )
 
 _PIECES_READ_WHOLE = 4  # Only files this small are checked for duplicate JSON keys: it is ten times slower.
