@@ -127,8 +127,8 @@ def end_surges(api: Api, installation: Installation) -> Iterator[ReportLine]:
 
 def _with_surges_ended(ledger: Ledger, *, now: float) -> Ledger:
     ending = Ending(Result.ROLLED_BACK, "podspread cleanup --surges-only ended the surge")
-    for move in ledger.moves.values():
-        if move.surge and move.phase is not Phase.RECORDED:
+    for move in ledger.surges():
+        if move.phase is not Phase.RECORDED:
             ledger = ledger.with_finished(move, ending, now)
     return ledger.without_surges(until=now + _UPGRADE_TAKES)
 

@@ -7,11 +7,12 @@ from podspread.policies.config.duration import parse_duration
 from podspread.policies.config.schema import Policy, Protect
 from podspread.policies.errors import CannotPredict, InputError
 from podspread.policies.eviction.endpoints import lost_for_good
-from podspread.policies.model import JOB, STATEFUL_SET, Budget, Owner, Pod
+from podspread.policies.model import STATEFUL_SET, Budget, Owner, Pod
 from podspread.policies.model.decoding.decode import read_template
 from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.budgets import budgets_of
+from podspread.policies.workloads.workload import is_job
 
 _SYSTEM_PRIORITY = 2_000_000_000
 _REMOVE_ANNOTATION = "If the pods are safe to evict, remove the annotation."
@@ -90,7 +91,7 @@ def _protections(pod: Pod, policy: Policy, snapshot: Snapshot) -> Iterator[tuple
     """Each protection that applies, with advice."""
     if pod.controller is None:
         yield "has no controller to replace it", "Run it under a controller, or move it yourself."
-    elif pod.controller.kind == JOB:
+    elif is_job(pod.controller):
         yield "belongs to a Job, which would count an eviction as a failure", "Let the Job finish."
     elif (kind := pod.controller.kind) not in policy.rebalance.owner_kinds:
         advice = f"If that controller replaces an evicted pod, add {kind} to rebalance.ownerKinds."

@@ -189,6 +189,10 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     def move_of(self, workload: OwnerRef) -> MoveRecord | None:
         return next((move for move in self.moves.values() if move.workload == workload), None)
 
+    def surges(self) -> list[MoveRecord]:
+        """The open moves whose old pod may have to be put back."""
+        return [move for move in self.moves.values() if move.surge]
+
     def last_move_of(self, workload: OwnerRef) -> LastMove | None:
         return self.last_moves.get(key_of(workload)) if self.last_moves else None
 

@@ -13,7 +13,7 @@ from podspread.policies.model import Namespace, NodeSet, OwnerRef
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.decide import Decision, decide, needs_a_move, needs_another_move
 from podspread.policies.planner.methods.method import Move
-from podspread.policies.planner.methods.surge import SURGE
+from podspread.policies.planner.methods.next_step import METHODS
 from podspread.policies.planner.reservations import Reservations, reserved
 from podspread.policies.planner.results.report import Forecast, Plan, PlannedMove
 from podspread.policies.planner.search.occupancy import Occupancy
@@ -149,17 +149,11 @@ def namespace_mistake(namespace: Namespace, config: Config) -> str | None:
 
 
 def _warnings(forecasts: list[Forecast], context: Context, only: str | None) -> Iterator[str]:
-    if context.config.surges:
-        yield from _assumed_strategies(forecasts, context.snapshot)
+    for method in METHODS:
+        moved = {move.owner for each in forecasts for move in each.moves if move.method == method.name}
+        yield from method.assumptions(moved, context.snapshot)
     for each in context.snapshot.stored(kinds.NAMESPACE):
         if isinstance(each, Namespace) and only in (None, each.name):
             yield from filter(None, [namespace_mistake(each, context.config)])
     controllers = (each for each in context.snapshot.pods.controllers() if only in (None, each.namespace))
     yield from sorted({mistake for each in controllers for mistake in label_mistakes(each, context)})
-
-
-def _assumed_strategies(forecasts: list[Forecast], snapshot: Snapshot) -> Iterator[str]:
-    surged = {move.owner for each in forecasts for move in each.moves if move.method == SURGE.name}
-    if unknown := sorted(it for it in surged if (owner := snapshot.owner(it)) and owner.allows_surge is None):
-        which = f"{unknown[0]} and {len(unknown) - 1:,} more" if unknown[1:] else unknown[0]
-        yield f"no strategy was read for {which}, so the default is assumed, which allows a surge"

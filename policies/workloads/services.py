@@ -5,7 +5,6 @@ Where `snapshot.knows(kinds.SERVICE)` is false, these find nothing, which does n
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 
 import msgspec
 
@@ -52,10 +51,6 @@ def services_of(pod: Pod, snapshot: ClusterView) -> list[Service]:
 
 def service_named(namespace: str, name: str, snapshot: ClusterView) -> Service | None:
     return snapshot.index(_Services).by_name.get((namespace, name))
-
-
-def all_services(snapshot: ClusterView) -> Iterable[Service]:
-    return snapshot.index(_Services).by_name.values()
 
 
 class _Spec(msgspec.Struct, rename="camel"):

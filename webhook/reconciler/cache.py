@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -115,9 +115,9 @@ class ClusterCache:
         with self.locked():
             for each in objects:
                 self._apply(each, gone=False)
-            kept = {id(self.snapshot.counterpart(each)) for each in objects}
+            kept = set(map(_name, objects))
             for each in self.snapshot.stored(kind):
-                if id(each) not in kept:
+                if _name(each) not in kept:
                     self._apply(each, gone=True)
         self._changed()
 
@@ -201,3 +201,8 @@ class ClusterCache:
             self.node_changed_at[old.name] = self._runtime.now()
         elif is_shifted_away(old) and not is_shifted_away(new):
             self.node_changed_at[old.name] = self._runtime.now()  # It has come back too.
+
+
+def _name(obj: Object) -> Hashable:
+    """What tells an object from the others of its kind."""
+    return obj.ref if isinstance(obj, Owner) else (getattr(obj, "namespace", ""), obj.name)

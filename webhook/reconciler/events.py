@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 from podspread.policies import kinds
 from podspread.policies.eviction.readiness import under_way
-from podspread.policies.model import JOB, OwnerRef, Pod
+from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.planner.methods.next_step import method_of
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.planner.upkeep.affinity_gates import Resolution
 from podspread.policies.reasons import Block, Reason
+from podspread.policies.workloads.workload import is_job
 from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.cluster.events import EventWriter, Subject
 from podspread.webhook.logs import log
@@ -75,7 +76,7 @@ class Reporter:
             log_decision(top, status)
         episode = self._episodes[top] = episode or _Episode(status)
         episode.status = status
-        if top.kind == JOB:  # None is ever moved, so a warning for each run would only be noise.
+        if is_job(top):  # None is ever moved, so a warning for each run would only be noise.
             return
         episode.due = {
             reason: episode.due.get(reason, now + _LASTING_LONGER.get(reason, _LASTING))

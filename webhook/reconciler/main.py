@@ -98,8 +98,7 @@ class Reconciler:
         )
 
     def _open_surges(self) -> list[MoveRecord]:
-        leads = self._lease and self._lease.held()
-        return [move for move in self._controller.store.ledger.moves.values() if leads and move.surge]
+        return self._controller.store.ledger.surges() if self._lease and self._lease.held() else []
 
     def _lacks_right_to_undo(self, move: MoveRecord) -> bool:
         api = self._env.api.within(_STATE_TIMEOUT)

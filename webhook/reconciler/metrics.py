@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
-from podspread.policies.model import JOB, OwnerRef, Pod
+from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.facts import Result
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason
+from podspread.policies.workloads.workload import is_job
 
 # These are written as text here: for 15,000 workloads, prometheus_client takes eight times the CPU (0.6 s).
 _GAUGES = {
@@ -56,7 +57,7 @@ class Metrics:
 
     def _series(self) -> Iterator[_Series]:
         for top, status in list(self.statuses.items()):
-            if top.kind != JOB:  # A series for each run would swamp Prometheus, and none is ever moved.
+            if not is_job(top):  # A series for each run would swamp Prometheus, and none is ever moved.
                 yield from _workload_series(top, status)
         for pod in self.overdue:
             yield "leaving_pod_overdue", f"{_label('namespace', pod.namespace)},{_label('pod', pod.name)}", 1

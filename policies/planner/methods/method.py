@@ -7,7 +7,7 @@ from typing import ClassVar
 import msgspec
 
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Node, NodeSet, Pod
+from podspread.policies.model import Node, NodeSet, OwnerRef, Pod
 from podspread.policies.moves.facts import Action
 from podspread.policies.moves.ledger import MoveRecord, NodeRequest
 from podspread.policies.moves.observation import Observation
@@ -56,6 +56,10 @@ class Method(ABC):
 
     def waits(self, namespace: str, context: Context) -> Iterable[Block]:
         """The rate limits that only this method has."""
+        return ()
+
+    def assumptions(self, moved: Iterable[OwnerRef], snapshot: Snapshot) -> Iterable[str]:
+        """Warnings about what a plan takes for granted when it moves these workloads by this method."""
         return ()
 
     @abstractmethod

@@ -13,6 +13,8 @@ from podspread.policies.planner.methods.method import Method
 from podspread.policies.planner.methods.request_node import REQUEST_NODE
 from podspread.policies.planner.methods.surge import SURGE
 
+METHODS = (EVICT, SURGE)  # One for each name. A request for a node is a surge.
+
 
 def method_of(move: MoveRecord) -> Method:
     return REQUEST_NODE if move.request else SURGE if move.surge else EVICT

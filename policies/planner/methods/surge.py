@@ -1,6 +1,6 @@
 """Starts the replacement first. The old pod leaves its ReplicaSet, and serves until it is replaced."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.holds import pauses
 from podspread.policies.eviction.protections import only_budget, protection
 from podspread.policies.eviction.safeties import is_behind_local_load_balancer, safeties_of
-from podspread.policies.model import Budget, Pod
+from podspread.policies.model import Budget, OwnerRef, Pod
 from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.facts import Action, Fact, Result
@@ -114,6 +114,12 @@ class Surge(Method):
     def depart(self, old: Pod, trial: Snapshot) -> None:
         assert old.controller
         trial.place(as_detached(old, top_owner(old.controller, trial)))
+
+    def assumptions(self, moved: Iterable[OwnerRef], snapshot: Snapshot) -> Iterable[str]:
+        unknown = sorted(it for it in moved if (owner := snapshot.owner(it)) and owner.allows_surge is None)
+        if unknown:
+            which = f"{unknown[0]} and {len(unknown) - 1:,} more" if unknown[1:] else unknown[0]
+            yield f"no strategy was read for {which}, so the default is assumed, which allows a surge"
 
     def recorded(self, move: Move, record: MoveRecord, context: Context) -> MoveRecord:
         return replace(record, surge=True)

@@ -3,10 +3,11 @@
 import msgspec
 
 from podspread.policies import kinds
-from podspread.policies.model import JOB, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET, OwnerRef
+from podspread.policies.model import REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET, OwnerRef
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import stuck
 from podspread.policies.simulation.stuck import Stuck
+from podspread.policies.workloads.workload import is_job
 
 # These give a new pod the old one's name, and two pods cannot share a name.
 _FIXED_NAMES = (
@@ -33,13 +34,13 @@ def waits(owner: OwnerRef, snapshot: Snapshot) -> Stuck | None:
 
 def may_wait(owner: OwnerRef, snapshot: Snapshot) -> bool:
     """Whether it is an operator that we do not know, or a Job that is absent or unreadable."""
-    if owner.kind == JOB:
+    if is_job(owner):
         return _job(owner, snapshot) is None
     return owner.kind not in (REPLICA_SET, REPLICATION_CONTROLLER, *_FIXED_NAMES)
 
 
 def _job(owner: OwnerRef, snapshot: Snapshot) -> _JobSpec | None:
-    job = snapshot.get(kinds.JOB, owner.name, namespace=owner.namespace) if owner.kind == JOB else None
+    job = snapshot.get(kinds.JOB, owner.name, namespace=owner.namespace) if is_job(owner) else None
     try:
         return msgspec.convert(job.get("spec") or {}, _JobSpec) if job else None
     except msgspec.ValidationError:

@@ -6,7 +6,7 @@ from podspread.policies import Snapshot, kinds
 from podspread.policies.errors import CannotPredict
 from podspread.policies.formats.redaction import redacted
 from podspread.policies.model.decoding.decode import from_dict
-from podspread.policies.workloads.services import ServicePort, all_services, service_named, services_of
+from podspread.policies.workloads.services import ServicePort, service_named, services_of
 
 POD = from_dict({"kind": "Pod", "metadata": {"name": "web-0", "namespace": "shop", "labels": {"app": "web"}}})
 
@@ -33,7 +33,6 @@ def test_a_pod_belongs_to_the_services_of_its_namespace_whose_selectors_match():
     )
 
     assert selecting(snapshot) == ["also", "web"]
-    assert len(list(all_services(snapshot))) == 6
     assert service_named("blog", "api", snapshot) is None
 
 
