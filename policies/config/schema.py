@@ -30,7 +30,7 @@ from podspread.policies.config.field_types import (
 from podspread.policies.config.validate import BadKey, Mark, Section, WrittenAs, shown
 from podspread.policies.config.windows import Window
 from podspread.policies.errors import InputError
-from podspread.policies.model import Labels, Method, Selector, Strength
+from podspread.policies.model import Labels, Selector, SpreadMethod, Strength
 from podspread.policies.model.nodes.spot import PROVIDERS_SPOT_NODES
 from podspread.policies.model.selector_index import SelectorIndex
 
@@ -59,7 +59,7 @@ class MoveMethod(StrEnum):
 
 class SpreadRule(Section, frozen=True, kw_only=True):
     topology_key: LabelKey
-    method: Method = Method.TOPOLOGY_SPREAD
+    method: SpreadMethod = SpreadMethod.TOPOLOGY_SPREAD
     strength: Strength = Strength.PREFERRED
     max_skew: PositiveCount = 1
     extra_skew: PodsOrPercent = ExtraSkew()
@@ -70,7 +70,7 @@ class SpreadRule(Section, frozen=True, kw_only=True):
     def check(self) -> None:
         if self.domains and self.topology_key == names.HOSTNAME:
             raise BadKey("domains", f"a node that does not exist has no {names.HOSTNAME} yet; remove it")
-        one_per_domain = (self.method, self.strength) == (Method.ANTI_AFFINITY, Strength.REQUIRED)
+        one_per_domain = (self.method, self.strength) == (SpreadMethod.ANTI_AFFINITY, Strength.REQUIRED)
         if one_per_domain and self.topology_key != names.HOSTNAME:
             raise InputError(
                 f"required antiAffinity is for {names.HOSTNAME} only; use method: topologySpread"

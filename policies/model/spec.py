@@ -15,7 +15,7 @@ MAX_WEIGHT = 100  # Of a preferred term of node affinity, pod affinity or anti-a
 _CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
-class Method(StrEnum):
+class SpreadMethod(StrEnum):
     TOPOLOGY_SPREAD = "topologySpread"
     ANTI_AFFINITY = "antiAffinity"
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import SpreadRule
-from podspread.policies.model import AffinityTerm, Constraint, Method, NodeSet, Pod, Rule
+from podspread.policies.model import AffinityTerm, Constraint, NodeSet, Pod, Rule, SpreadMethod
 from podspread.policies.model.nodes.domains import has_placeholder_zone, is_virtual
 from podspread.policies.model.nodes.platforms import may_not_run_on_all
 from podspread.policies.mutation import karpenter
@@ -170,7 +170,7 @@ def _choose_rules(entries: list[SpreadRule], situation: Situation) -> list[Rule]
 
 
 def _as_written(entry: SpreadRule, situation: Situation, *, terms_allowed: bool) -> Rule:
-    if entry.method is Method.ANTI_AFFINITY and terms_allowed:
+    if entry.method is SpreadMethod.ANTI_AFFINITY and terms_allowed:
         return term_for(entry, situation.siblings.selector)
     return constraint_for(entry, situation.siblings.selector)
 

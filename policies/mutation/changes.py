@@ -18,7 +18,7 @@ from podspread.policies.model.annotations.independent_terms import (
     loosened_positions,
 )
 from podspread.policies.mutation.new_rules import with_rules
-from podspread.policies.mutation.spread_rules import Decision, decide_rules
+from podspread.policies.mutation.spread_rules import DecidedRules, decide_rules
 from podspread.policies.selection.siblings import StatefulSets, siblings_of
 
 _NO_RECONCILER = "no reconciler is running, so one pod must meet all the required affinity terms"
@@ -88,7 +88,7 @@ def _withdraw_duplicates(changes: Changes) -> Changes:
     )
 
 
-def _add_spread_rules(changes: Changes, decision: Decision) -> Changes:
+def _add_spread_rules(changes: Changes, decision: DecidedRules) -> Changes:
     added, noted = decision.rules, changes.applied.rules
     if noted:  # Keep what an earlier call added, even if this one would choose another method.
         spec = changes.pod.spec

@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import SpreadRule
-from podspread.policies.model import MAX_WEIGHT, AffinityTerm, Constraint, Method, Pod, Rule, Selector
+from podspread.policies.model import MAX_WEIGHT, AffinityTerm, Constraint, Pod, Rule, Selector, SpreadMethod
 
 
 def constraint_for(entry: SpreadRule, selector: Selector, *, required: bool = False) -> Constraint:
     return Constraint(
         topology_key=entry.topology_key,
         required=required,
-        max_skew=entry.max_skew if entry.method is Method.TOPOLOGY_SPREAD else 1,
+        max_skew=entry.max_skew if entry.method is SpreadMethod.TOPOLOGY_SPREAD else 1,
         selector=selector,
         min_domains=entry.min_domains if required else 1,
         honors_taints=True,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import Inject, Policy, SpreadRule
-from podspread.policies.model import Constraint, Method, NodeSet, Pod, Rule, Strength
+from podspread.policies.model import Constraint, NodeSet, Pod, Rule, SpreadMethod, Strength
 from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.mutation.auto_rules import Situation, auto_rules, turns_built_in_off, unspread_keys
 from podspread.policies.mutation.existing_rules import (
@@ -20,7 +20,7 @@ from podspread.policies.names import HOSTNAME
 from podspread.policies.selection.siblings import Siblings, keeps_together
 
 
-class Decision(NamedTuple):
+class DecidedRules(NamedTuple):
     rules: list[Rule]
     not_required: dict[str, str]  # By topology key, why a required rule is weakened or left out.
     warnings: list[str]
@@ -34,7 +34,7 @@ def decide_rules(
     *,
     large: bool,
     independent: bool,
-) -> Decision:
+) -> DecidedRules:
     """The rules to add to the pod, and the warnings for its author.
 
     `pod` is as its author wrote it, without anything that an earlier call added. `usable` and `large` are as
@@ -56,7 +56,7 @@ def decide_rules(
         *(f"spread over {key} is not required: {cause}" for key, cause in not_required.items()),
         *_built_in_warnings(pod, policy, usable, rules),
     ]
-    return Decision(rules, not_required, warnings)
+    return DecidedRules(rules, not_required, warnings)
 
 
 def _is_met(entry: SpreadRule, existing: list[Rule]) -> bool:
@@ -97,7 +97,7 @@ def _why_not_required(entry: SpreadRule, situation: Situation, independent: bool
     if not _all_nodes_have(key, situation.usable):
         return "some of the pod's nodes lack that label"
     if (
-        entry.method is Method.TOPOLOGY_SPREAD
+        entry.method is SpreadMethod.TOPOLOGY_SPREAD
         and (usable := situation.usable)
         and usable - in_domains(usable, key)
     ):
@@ -108,14 +108,14 @@ def _why_not_required(entry: SpreadRule, situation: Situation, independent: bool
         return "the pod has affinity to its siblings' nodes"
     if independent:
         return "the pod has independent affinity terms"
-    if entry.method is Method.TOPOLOGY_SPREAD and has_constraint(pod, key, required=True):
+    if entry.method is SpreadMethod.TOPOLOGY_SPREAD and has_constraint(pod, key, required=True):
         return "the pod has a constraint about other pods on that key"
     return ""
 
 
 def _required_rule(entry: SpreadRule, situation: Situation, existing: list[Rule]) -> Rule:
     selector = situation.siblings.selector
-    if entry.method is Method.ANTI_AFFINITY:
+    if entry.method is SpreadMethod.ANTI_AFFINITY:
         return term_for(entry, selector, weight=None)
     # If the author's soft constraint allows more skew, allow it too, so that no pod stays Pending over it.
     on_key = (it for it in existing if isinstance(it, Constraint) and it.topology_key == entry.topology_key)
@@ -133,7 +133,7 @@ def _preferred_rule(entry: SpreadRule, situation: Situation) -> Rule | None:
     if not _all_nodes_have(entry.topology_key, usable):
         return None
     blocked = has_constraint(pod, entry.topology_key, required=False) or ignores_soft_constraints(pod, usable)
-    if not large and (blocked or entry.method is Method.ANTI_AFFINITY):
+    if not large and (blocked or entry.method is SpreadMethod.ANTI_AFFINITY):
         return term_for(entry, siblings.selector)
     return None if blocked else constraint_for(entry, siblings.selector)
 

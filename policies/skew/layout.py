@@ -19,7 +19,7 @@ from podspread.policies.model.nodes.domains import failure_domain, has_false_dom
 from podspread.policies.model.nodes.node_set import NodeSet
 from podspread.policies.model.nodes.platforms import is_mixed, known_to_run, one_of_each_platform
 from podspread.policies.model.selectors import Requirement
-from podspread.policies.model.spec import Method
+from podspread.policies.model.spec import SpreadMethod
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.siblings import keeps_together
 from podspread.policies.skew.groups import SiblingGroup
@@ -151,7 +151,7 @@ def _rules(
     group: SiblingGroup, originals: list[Pod], own_rules: Iterable[Constraint | AffinityTerm]
 ) -> Iterable[SpreadRule]:
     rules = {
-        rule.topology_key: replace(rule, max_skew=1) if rule.method is Method.ANTI_AFFINITY else rule
+        rule.topology_key: replace(rule, max_skew=1) if rule.method is SpreadMethod.ANTI_AFFINITY else rule
         for rule in group.policy.spread
     }
     for key, max_skew in _authors_bounds(own_rules).items():

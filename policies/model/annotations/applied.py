@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.model import AffinityTerm, Pod, Spec
 from podspread.policies.model.selectors import NodeTerm, Requirement
-from podspread.policies.model.spec import Constraint, Method, Rule, Strength
+from podspread.policies.model.spec import Constraint, Rule, SpreadMethod, Strength
 
 VERSION = 1
 # Always true. In a term of required node affinity, it separates the author's expressions from ours.
@@ -21,12 +21,12 @@ _R = TypeVar("_R", bound=Rule)
 
 class AddedRule(msgspec.Struct, frozen=True, rename="camel"):
     topology_key: str
-    method: Method
+    method: SpreadMethod
     strength: Strength
 
     @classmethod
     def of(cls, rule: Rule) -> Self:
-        method = Method.TOPOLOGY_SPREAD if isinstance(rule, Constraint) else Method.ANTI_AFFINITY
+        method = SpreadMethod.TOPOLOGY_SPREAD if isinstance(rule, Constraint) else SpreadMethod.ANTI_AFFINITY
         return cls(rule.topology_key, method, Strength.REQUIRED if rule.required else Strength.PREFERRED)
 
 

@@ -9,7 +9,7 @@ from podspread.policies import InputError, load_config
 from podspread.policies.config.extra_skew import parse_extra_skew
 from podspread.policies.config.load import load_values
 from podspread.policies.config.schema import ExtraSkew, Mode, Protect, SpreadRule
-from podspread.policies.model.spec import Method
+from podspread.policies.model.spec import SpreadMethod
 from tests.fuzzing import result_or_refusal, seeded
 
 ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
@@ -73,7 +73,7 @@ def test_json_is_a_configuration_too():
     text = json.dumps(
         {"policies": {"p": {"spread": {"e": {"topologyKey": HOST, "method": "antiAffinity"}}}}}, indent="\t"
     )
-    assert load_config(text).policies["p"].spread[0].method is Method.ANTI_AFFINITY
+    assert load_config(text).policies["p"].spread[0].method is SpreadMethod.ANTI_AFFINITY
 
 
 @pytest.mark.parametrize(
