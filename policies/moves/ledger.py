@@ -257,6 +257,18 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         moves = {key: move for key, move in self.moves.items() if not move.surge}
         return replace(self, moves=moves, no_surge_until=until)
 
+    def without_messages(self) -> "Ledger":
+        """A message may quote admission control or a cloud provider, and so an image or an account."""
+        moves = {
+            key: replace(move, request=move.request and replace(move.request, said=""))
+            for key, move in self.moves.items()
+        }
+        last_moves = {
+            key: replace(last, failure=last.failure and "its last move did not help")
+            for key, last in self.last_moves.items()
+        }
+        return replace(self, moves=moves, last_moves=last_moves, finished=())
+
 
 def _as_finished(move: MoveRecord, ending: Ending, now: float) -> FinishedMove:
     """An owner reference may name anything, and a message may quote anyone, so both are cut short."""

@@ -7,17 +7,20 @@ from datetime import UTC, datetime
 
 import click
 import msgspec
+from msgspec.structs import replace
 
+from podspread.policies.errors import InputError
 from podspread.policies.formats.redaction import can_be_dumped, redacted
 from podspread.policies.kinds import FOR_DUMP, POD, SERVICE, distinct
 from podspread.policies.model.decoding.decode import decode
+from podspread.policies.moves.ledger import Ledger
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cli.input.dump_format import FIELDS, KEY, VERSION, DumpNote, shareable
 from podspread.webhook.cli.options import cluster_options, which_installation_option
 from podspread.webhook.cli.output.terminal import Progress, ascii_json, note
 from podspread.webhook.cluster.api import Api, connect
 from podspread.webhook.cluster.list_all import listings
-from podspread.webhook.cluster.release.find_release import Hidden, find_installed
+from podspread.webhook.cluster.release.find_release import Hidden, Installed, find_installed
 
 
 @click.command()
@@ -32,7 +35,8 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
     api = connect(kubeconfig=kubeconfig, context=context)
     installed = None
     with suppress(Hidden):
-        installed = find_installed(api, which=installation)
+        if found := find_installed(api, which=installation):
+            installed = _without_messages(found)
     time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     complete: set[str] = set()
     unlisted: dict[str, str] = {}
@@ -45,6 +49,14 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
     known = (*sorted(complete - unlisted.keys()), *FIELDS)
     ending = msgspec.json.encode(DumpNote(VERSION, time, known, installed, shareable(seen), unlisted))
     sys.stdout.buffer.write(b'\n],"%b":%b}\n' % (KEY.encode(), ascii_json(ending)))
+
+
+def _without_messages(installed: Installed) -> Installed:
+    try:
+        return replace(installed, ledger=Ledger.loads(installed.ledger).without_messages().dumps())
+    except InputError as error:
+        note(f"Left out open moves and back-offs, as {error}.")
+        return replace(installed, ledger="")
 
 
 def _items(api: Api, complete: set[str], unlisted: dict[str, str], seen: Snapshot) -> Iterator[bytes]:

@@ -1,0 +1,61 @@
+"""What `dump` tells of an installation."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from podspread.policies.moves.ledger import Ledger
+from podspread.webhook.cli import dump as command
+from podspread.webhook.cluster.release.find_release import Installed
+from tests.policies.scenes import Scene
+from tests.webhook.cli.test_unknown_kinds import Cluster, stacked
+from tests.webhook.reconciler.surging import in_phase, surging
+from tests.webhook.reconciler.world import MINUTE
+
+SECRET = "registry.internal/hunter2"
+
+
+@pytest.fixture
+def dumped(monkeypatch):
+    def run(state):
+        assert SECRET in state
+        monkeypatch.setattr(command, "connect", lambda **_: Cluster(stacked(), "", None))
+        monkeypatch.setattr(command, "find_installed", lambda *_, **__: Installed("tools", "it", "", state))
+        done = CliRunner().invoke(command.dump, catch_exceptions=False)
+        assert SECRET not in done.stdout
+        return Ledger.loads(json.loads(done.stdout)["podspread"]["installed"]["ledger"]), done.stderr
+
+    return run
+
+
+def test_a_dump_has_a_back_off_but_not_the_denial_that_caused_it(dumped):
+    cluster = (world := surging()).cluster
+    denied = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": SECRET}
+    world.run(MINUTE, until=in_phase(world, "detached"))
+    cluster.patch(cluster.get("ReplicaSet", "web-h1", "shop"), {"status": {"conditions": [denied]}})
+    world.run(MINUTE, until=world.results)
+
+    ledger, _ = dumped(cluster.ledger.dumps())
+
+    [stored], [told] = cluster.ledger.last_moves.values(), ledger.last_moves.values()
+    assert told.until == stored.until > 0
+
+
+def test_a_dump_has_an_open_move_but_not_what_the_autoscaler_said(dumped):
+    scene = Scene("a1")
+    scene.deployment("web", {"a1": 2})
+    world = surging(scene, requestRoom=True)
+    world.run(MINUTE, until=in_phase(world, "waiting"))
+    state = json.loads(world.cluster.ledger.dumps())
+    [move] = state["moves"].values()
+    move["room"]["said"] = SECRET
+
+    assert dumped(json.dumps(state))[0].moves == world.cluster.ledger.moves
+
+
+def test_a_state_that_cannot_be_read_is_left_out_of_a_dump(dumped):
+    ledger, notes = dumped(json.dumps({"version": 99, "message": SECRET}))
+
+    assert ledger == Ledger()
+    assert "format version 99" in notes
