@@ -13,12 +13,13 @@ from podspread.policies.errors import InputError
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import Outage
 from podspread.policies.eviction.rate_limits import rate_limit_waits
+from podspread.policies.model.pause import Pause, pause_in
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
 from podspread.policies.skew.groups import SiblingGroup
 
 
-def stops(group: SiblingGroup, context: Context) -> Iterator[Block]:
-    for block in pauses(group, context):
+def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> Iterator[Block]:
+    for block in pauses(group, context, evacuation=evacuation):
         if not (context.as_if_resumed and block.reason is Reason.PAUSED):
             yield block
     yield from _degradation(context)
@@ -30,21 +31,24 @@ def stops(group: SiblingGroup, context: Context) -> Iterator[Block]:
             yield Block(Reason.BACKING_OFF, message, advice, last.until)
 
 
-def waits(group: SiblingGroup, context: Context) -> tuple[Block, ...]:
+def waits(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> tuple[Block, ...]:
     """Rate limits are reported only once the policy's mode and windows allow the move."""
-    return tuple(_policy_waits(group.policy, context)) or tuple(rate_limit_waits(group, context))
+    limits = rate_limit_waits(group, context, evacuation=evacuation)
+    return tuple(_policy_waits(group.policy, context)) or tuple(limits)
 
 
-def pauses(group: SiblingGroup, context: Context) -> Iterator[Block]:
+def pauses(group: SiblingGroup, context: Context, *, evacuation: bool) -> Iterator[Block]:
     snapshot = context.snapshot
     for name in dict.fromkeys(filter(None, (context.home, group.namespace))):
-        if (namespace := snapshot.namespace(name)) and namespace.paused:
-            yield paused(f"namespace {name}", everywhere=name == context.home)
+        if namespace := snapshot.namespace(name):
+            everywhere = name == context.home
+            yield from paused(
+                f"namespace {name}", namespace.paused, evacuation=evacuation, everywhere=everywhere
+            )
     if (namespace := snapshot.namespace(group.namespace)) and namespace.terminating:
         yield not_settled(f"namespace {namespace.name} is being deleted")
     for owner in filter(None, map(snapshot.owner, group.owners)):
-        if owner.annotations.get(names.PAUSED) == "true":
-            yield paused(str(owner.ref))
+        yield from paused(str(owner.ref), pause_in(owner.annotations), evacuation=evacuation)
         try:
             parse_extra_skew(owner.annotations.get(names.EXTRA_SKEW, "0"))
         except InputError as error:
@@ -52,9 +56,14 @@ def pauses(group: SiblingGroup, context: Context) -> Iterator[Block]:
             yield Block(Reason.CANNOT_PREDICT, message, "Correct or remove the annotation.")
 
 
-def paused(subject: str, *, everywhere: bool = False) -> Block:
-    message = f"{subject} has the annotation {names.PAUSED}{', which stops all moves' if everywhere else ''}"
-    return Block(Reason.PAUSED, message, f"Remove the annotation {names.PAUSED}.")
+def paused(
+    subject: str, pause: Pause | None, *, evacuation: bool, everywhere: bool = False
+) -> Iterator[Block]:
+    if pause and (pause.stops_evacuation or not evacuation):
+        stopped = "moves" if pause.stops_evacuation else "rebalancing"
+        message = f"{subject} has the annotation {pause}"
+        message += f", which stops all {stopped}" if everywhere else ""
+        yield Block(Reason.PAUSED, message, f"Remove the annotation {names.PAUSED}.")
 
 
 def _policy_waits(policy: Policy, context: Context) -> Iterator[Block]:

@@ -1,4 +1,7 @@
-"""The limits on how many moves run at once and in an hour, and each namespace's share of them."""
+"""The limits on how many moves run at once and in an hour, and each namespace's share of them.
+
+An evacuation takes a slot, but none of the hour's moves: its pod has to leave anyway.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,15 +13,19 @@ from podspread.policies.reasons import Block, Reason
 from podspread.policies.skew.groups import SiblingGroup
 
 
-def rate_limit_waits(group: SiblingGroup, context: Context) -> Iterator[Block]:
-    return namespace_waits(group.namespace, context, matched=bool(group.policy.match))
+def rate_limit_waits(group: SiblingGroup, context: Context, *, evacuation: bool) -> Iterator[Block]:
+    return namespace_waits(group.namespace, context, matched=bool(group.policy.match), evacuation=evacuation)
 
 
-def namespace_waits(namespace: str, context: Context, *, matched: bool = False) -> Iterator[Block]:
+def namespace_waits(
+    namespace: str, context: Context, *, matched: bool = False, evacuation: bool = False
+) -> Iterator[Block]:
     """`matched` says that the workload's policy has a `match`."""
     ledger, settings = context.ledger, context.config.reconciler
     if message := _why_no_slot(namespace, context, matched=matched):
         yield Block(Reason.MOVE_BUDGET, message, "Wait, or raise reconciler.maxConcurrentMoves.")
+    if evacuation:
+        return
     if who := _at_limit(ledger.spent_by_namespace(context.now), namespace, settings.max_moves_per_hour):
         message, next_minute = f"{who} has used up its share of maxMovesPerHour", (context.now // 60 + 1) * 60
         yield Block(Reason.MOVE_BUDGET, message, "Wait, or raise reconciler.maxMovesPerHour.", next_minute)
@@ -34,12 +41,12 @@ def room_request_waits(namespace: str, context: Context) -> Iterator[Block]:
         yield Block(Reason.MOVE_BUDGET, message, advice, (context.now // 60 + 1) * 60)
 
 
-def free_slots(context: Context) -> int:
+def free_slots(context: Context, *, evacuation: bool = False) -> int:
     """How many more moves the cluster's limits allow now."""
     ledger, settings = context.ledger, context.config.reconciler
     at_once = settings.max_concurrent_moves - len(_taking_slots(ledger))
     this_hour = settings.max_moves_per_hour - ledger.spent_by_namespace(context.now).total()
-    return max(0, min(at_once, this_hour))
+    return max(0, at_once if evacuation else min(at_once, this_hour))
 
 
 def namespace_share(limit: int) -> int:

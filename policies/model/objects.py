@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 
 import msgspec
 
+from podspread.policies.model.pause import Pause
 from podspread.policies.model.selectors import Labels, Selector
 from podspread.policies.model.spec import DeviceClaim, Spec, Taint, Volumes
 
@@ -80,7 +81,7 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 class Namespace(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     labels: Labels
-    paused: bool
+    paused: Pause | None
     terminating: bool
 
 

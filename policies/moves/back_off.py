@@ -21,7 +21,8 @@ def with_step(ledger: Ledger, before: MoveRecord, step: Step, config: Config, no
         ledger = ledger.with_finished(step.record, step.ending, now)
         return _with_ending(ledger.without_move(before), before, step.ending, config, now)
     if before.phase is Phase.RECORDED and step.record.phase is not Phase.RECORDED:
-        ledger = ledger.with_eviction(before.workload.namespace, now)
+        if not before.evacuation:
+            ledger = ledger.with_eviction(before.workload.namespace, now)
         if before.request:
             ledger = ledger.with_room_request(before.workload.namespace, now)
     return ledger.with_move(step.record)

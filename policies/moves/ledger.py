@@ -197,8 +197,8 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         return self.last_moves.get(key_of(workload)) if self.last_moves else None
 
     def spent_by_namespace(self, now: float) -> Counter[str]:
-        """The evictions of the last hour, and those that are about to be made."""
-        return _by_namespace(self.spent, self.moves.values(), now)
+        """The evictions of the last hour, and those that are about to be made. Evacuations do not count."""
+        return _by_namespace(self.spent, (move for move in self.moves.values() if not move.evacuation), now)
 
     def room_requests_by_namespace(self, now: float) -> Counter[str]:
         return _by_namespace(self.room_requests, (move for move in self.moves.values() if move.request), now)

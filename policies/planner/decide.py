@@ -172,14 +172,15 @@ def _is_uneven(group: SiblingGroup, layout: Layout) -> bool:
 
 def _stops(group: SiblingGroup, context: Context, *, evacuating: bool = False) -> tuple[Block, ...]:
     return (
-        *holds.stops(group, context),
+        *holds.stops(group, context, evacuation=evacuating),
         *filter(None, [why_not_ready(group, context, evacuating=evacuating)]),
         *filter(None, [unlisted(_FOR_ANY_MOVE, context.snapshot)]),
     )
 
 
 def _waits(group: SiblingGroup, move: Move, context: Context) -> tuple[Block, ...]:
-    return holds.waits(group, context) or tuple(move.method.waits(group.namespace, context))
+    waits = holds.waits(group, context, evacuation=move.evacuation)
+    return waits or tuple(move.method.waits(group.namespace, context))
 
 
 def _undone(move: Move, layout: Layout, context: Context) -> LastMove | None:

@@ -102,7 +102,9 @@ class Controller:
         metrics.leader.set(bool(leader and self._writers))
         metrics.open.set(len(ledger.moves) if leader else 0)
         metrics.halted.set(bool(leader and (self.store.problem or context.now < ledger.halted_until)))
-        metrics.paused.set(bool(home and home.paused))
+        pause = home.paused if home else None
+        metrics.paused.set(bool(pause))
+        metrics.evacuation_paused.set(bool(pause and pause.stops_evacuation))
 
     def _pod_seen(self, pod: Pod) -> None:
         if self._steering_gates and pod.gates:

@@ -23,6 +23,7 @@ class Clearance(NamedTuple):
     pod: FreshPod
     good_until: float  # By the monotonic clock. Later, too much may have happened unseen.
     still_wanted: Callable[[], bool] = lambda: True
+    evacuation: bool = False
 
 
 class Evictor:
@@ -61,8 +62,10 @@ class Evictor:
             json = self._env.api.get(kinds.NAMESPACE, self._home)
         except ClusterError as error:
             return degraded(str(error))
-        if json and isinstance(home := decode(kinds.NAMESPACE, json), Namespace) and home.paused:
-            return paused(f"namespace {self._home}", everywhere=True)
+        if json and isinstance(home := decode(kinds.NAMESPACE, json), Namespace):
+            subject = f"namespace {self._home}"
+            for block in paused(subject, home.paused, evacuation=cleared.evacuation, everywhere=True):
+                return block
         if self._env.runtime.monotonic() > deadline:
             return not_settled("the checks before the eviction took too long, so they may be out of date")
         if not (cleared.still_wanted() and self._env.leading()):

@@ -35,7 +35,10 @@ class Metrics:
         self.open = Gauge("podspread_moves_open", "Moves under way.", registry=registry)
         self.halted = Gauge("podspread_moves_halted", "1 while faults stop all moves.", registry=registry)
         self.leader = Gauge("podspread_leader", "1 on the replica that holds the Lease.", registry=registry)
-        self.paused = Gauge("podspread_paused", "1 while the emergency stop is on.", registry=registry)
+        self.paused = Gauge("podspread_paused", "1 while its namespace is paused.", registry=registry)
+        self.evacuation_paused = Gauge(
+            "podspread_evacuation_paused", "1 while that pause stops evacuation too.", registry=registry
+        )
         self.errors = Counter(
             "podspread_reconcile_errors",
             "Turns that failed, and bugs met in a move or a plugin.",

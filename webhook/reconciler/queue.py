@@ -130,14 +130,16 @@ class WorkQueue:
 
     def _within_limits(self, context: Context) -> Iterable[OwnerRef]:
         """As many queued owners as could start: the urgent first, then the namespaces with fewest moves."""
-        if not self._queued or not (free := free_slots(context)):
+        if not self._queued or not (free := free_slots(context, evacuation=True)):
             return ()
         matching = {name for name, policy in context.config.policies.items() if policy.match}
-        groups = {top: (top.namespace, status.policy in matching) for top, status in self._queued.items()}
+        groups = {
+            top: (top.namespace, it.policy in matching, it.evacuation) for top, it in self._queued.items()
+        }
         allowed = {
-            (namespace, matched)
-            for namespace, matched in set(groups.values())
-            if not any(namespace_waits(namespace, context, matched=matched))
+            (namespace, matched, evacuation)
+            for namespace, matched, evacuation in set(groups.values())
+            if not any(namespace_waits(namespace, context, matched=matched, evacuation=evacuation))
         }
         spent = context.ledger.spent_by_namespace(context.now)
         queued = [top for top in self._queued if groups[top] in allowed]

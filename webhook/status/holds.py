@@ -7,6 +7,7 @@ from podspread.policies.config.schema import Config, Mode
 from podspread.policies.errors import InputError
 from podspread.policies.model import Namespace, Owner
 from podspread.policies.model.decoding.decode import decode
+from podspread.policies.model.pause import pause_in
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.reasons import clock_time
 from podspread.webhook.cluster.api import Api
@@ -22,11 +23,16 @@ def check_emergency_stop(api: Api, installation: Installation, health: Health) -
     home = installation.namespace
     with health.checking("whether all moves are paused", needs=f"get namespace {home}"):
         json = api.get(kinds.NAMESPACE, home)
-        if json and isinstance(found := decode(kinds.NAMESPACE, json), Namespace) and found.paused:
+        if not (json and isinstance(found := decode(kinds.NAMESPACE, json), Namespace) and found.paused):
+            return
+        cause = f"as namespace {home} has the annotation {found.paused}"
+        if found.paused.stops_evacuation:
             health.problem(
-                f"all moves are paused, as namespace {home} has the annotation {names.PAUSED}",
+                f"all moves are paused, {cause}",
                 f"To resume: kubectl annotate namespace {home} {names.PAUSED}-",
             )
+        else:
+            health.notes.append(f"all rebalancing is paused and evacuation goes on, {cause}")
 
 
 def note_pauses(api: Api, installation: Installation, health: Health, namespace: str | None) -> None:
@@ -42,11 +48,12 @@ def note_pauses(api: Api, installation: Installation, health: Health, namespace:
         health.notes.append("paused namespaces and workloads are left out, as they could not be listed")
         return
     namespaces = (it for it in found if isinstance(it, Namespace) and it.name != installation.namespace)
-    paused = [f"namespace {it.name}" for it in namespaces if it.paused]
-    paused += [
-        str(it.ref) for it in found if isinstance(it, Owner) and it.annotations.get(names.PAUSED) == "true"
-    ]
-    _note_some(health, "paused", paused)
+    pauses = {f"namespace {it.name}": it.paused for it in namespaces}
+    pauses |= {str(it.ref): pause_in(it.annotations) for it in found if isinstance(it, Owner)}
+    _note_some(health, "paused", [who for who, it in pauses.items() if it and it.stops_evacuation])
+    _note_some(
+        health, "rebalancing paused", [who for who, it in pauses.items() if it and not it.stops_evacuation]
+    )
 
 
 def check_ledger(

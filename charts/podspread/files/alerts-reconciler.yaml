@@ -77,7 +77,7 @@
   labels: {severity: warning}
   annotations:
     summary: podspread's emergency stop has been on for six hours.
-    description: No move starts anywhere. Remove the annotation podspread.dev/paused from its namespace.
+    description: Nothing is rebalanced anywhere. Remove the annotation podspread.dev/paused from its namespace.
 
 - alert: PodspreadWorkloadPauseLeftOn
   expr: >-

@@ -25,6 +25,7 @@ from podspread.policies.model.decoding.kept_fields import only_fields
 from podspread.policies.model.decoding.node_features import drop_plain_mounts
 from podspread.policies.model.decoding.requests import amounts
 from podspread.policies.model.objects import Budget, Extra, Namespace, Node, Object, Owner, Pod
+from podspread.policies.model.pause import pause_in
 from podspread.policies.model.selectors import Selector
 from podspread.policies.model.spec import CORDON, Taint
 
@@ -202,7 +203,7 @@ def _namespace(metadata: wire.Metadata) -> Namespace:
     return Namespace(
         name=metadata.name,
         labels={**metadata.labels, names.NAMESPACE_NAME: metadata.name},
-        paused=metadata.annotations.get(names.PAUSED) == "true",
+        paused=pause_in(metadata.annotations),
         terminating=metadata.deletion_timestamp is not None,
     )
 

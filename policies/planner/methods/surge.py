@@ -155,7 +155,7 @@ class Surge(Method):
             return not_settled(f"{selector} has begun to select by {names.TEMPLATE_HASH}")
         group = SiblingGroup(policy, move.controller, (move.workload,), [pod])
         return (
-            next(pauses(group, context), None)
+            next(pauses(group, context, evacuation=move.evacuation), None)
             or protection(pod, policy, context.snapshot, context.now)
             or _landed_unsafely(pod, seen.replacement, context)
         )

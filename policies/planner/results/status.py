@@ -40,6 +40,7 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     blocks: tuple[Block, ...]
     pod: str  # The pod that the next move evicts, or else any replica.
     move: str  # The next move, in words.
+    evacuation: bool  # The next move is one.
     queued: bool  # A move waits for nothing but the rate limits.
     wake_at: float  # When time alone may end a block.
 
@@ -74,6 +75,7 @@ def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Conte
         blocks=blocks_of(decisions),
         pod=(move.pod if move else group.pods[0]).name,
         move=str(move) if move else "",
+        evacuation=bool(move and move.evacuation),
         queued=any(map(_is_queued, blocked)),
         wake_at=min((time for time in times if time and time > now), default=math.inf),
     )

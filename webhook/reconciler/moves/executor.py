@@ -102,7 +102,8 @@ class Executor:
     ) -> Block | None:
         if isinstance(cleared := _reading(check, move), Block):
             return cleared
-        return change(cleared._replace(still_wanted=partial(self._ledger.is_stored, move)))
+        still_wanted = partial(self._ledger.is_stored, move)
+        return change(cleared._replace(still_wanted=still_wanted, evacuation=move.evacuation))
 
     def _detach_pod(self, old: FreshPod, move: MoveRecord, *, dry_run: bool = False) -> Block | None:
         with self._cache.locked():
