@@ -15,6 +15,8 @@ from podspread.policies.model.nodes.domains import by_zone
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
 from podspread.policies.planner.results.risk import worst_first
 from podspread.policies.reasons import Reason
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.webhook.cli.input.gaps import unlisted_in_use
 from podspread.webhook.cli.options import (
     is_named,
     namespace_option,
@@ -81,13 +83,15 @@ def plan(
         draw(plan_table(ranked, result["warnings"], zones, summary=workload is None, everything=everything))
     if check:
         _check(result["workloads"], stacked=bool(stacked_past_bound(made)))
-        subject.require(_needed_to_pass(result["workloads"], policy), check="--check")
+        subject.require(_needed_to_pass(result["workloads"], policy, subject.snapshot), check="--check")
 
 
-def _needed_to_pass(workloads: list[dict[str, Any]], policy: str | None) -> list[kinds.Kind]:
+def _needed_to_pass(
+    workloads: list[dict[str, Any]], policy: str | None, snapshot: Snapshot
+) -> list[kinds.Kind]:
     needed = [] if policy else [kinds.NAMESPACE]  # Their labels choose the workloads.
     if any(block["reason"] == Reason.CANNOT_PREDICT for each in workloads for block in each["blocked"]):
-        needed += (*kinds.CORE, *kinds.for_plan())
+        needed += unlisted_in_use(snapshot, kinds.for_plan())
     return needed
 
 

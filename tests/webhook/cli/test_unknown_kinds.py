@@ -14,6 +14,7 @@ from podspread.webhook.cli.input.dump_format import FIELDS, VERSION
 from podspread.webhook.cli.input.gaps import gaps_in
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.list_all import read_cluster
+from tests.builders import mounts, named
 from tests.policies.formats.test_redaction import cluster_with_volumes
 from tests.policies.scenes import NOW, Scene, config
 from tests.webhook.cli.running import ROOT, by_name, planned, podspread, reasons
@@ -132,6 +133,28 @@ def test_a_dump_remembers_what_was_refused_and_another_file_can_supply_it(tmp_pa
         assert "poddisruptionbudgets" in podspread(*check, "--cluster", "-", stdin=dump, exits=2).stderr
     podspread("drill", "--fail-on=down", "--cluster", "-", stdin=dump)
     assert by_name(planned("--cluster", "-", "--cluster", budgets, stdin=dump))["web"]["moves"]
+
+
+def test_a_check_with_a_policy_needs_no_namespaces_whatever_else_cannot_be_predicted():
+    scene = Scene("a1", "b1")
+    scene.deployment("web", {"a1": 3, "b1": 1}, schedulerName="volcano")
+    file = json.dumps([each for each in scene.objects if each["kind"] != "Namespace"])
+
+    done = podspread("plan", "--check", "--policy", "default", "--cluster", "-", stdin=file)
+
+    assert "CannotPredict" in done.stdout
+
+
+@pytest.mark.parametrize(("kind", "exits"), [("PersistentVolume", 2), ("ResourceSlice.resource.k8s.io", 0)])
+def test_a_check_does_not_pass_if_a_kind_that_its_pods_use_was_refused(kind, exits, tmp_path):
+    scene = Scene("a1", "b1")
+    scene.deployment("web", {"a1": 3, "b1": 1}, volumes=mounts("data"))
+    scene.deployment("other", {"a1": 3, "b1": 1}, schedulerName="volcano")
+    spec = {"volumeName": "data", "accessModes": ["ReadWriteOnce"]}
+    scene.add(named("v1", "PersistentVolumeClaim", "data", "shop", spec=spec))
+    dump = dump_of(scene.objects, unlisted={kind: "the account lacks the right"})
+
+    podspread("plan", "--check", "--cluster", "-", stdin=dump, exits=exits)
 
 
 def test_a_dump_is_planned_with_its_own_configuration_unless_another_is_given(tmp_path):

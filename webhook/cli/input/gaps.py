@@ -38,6 +38,11 @@ def gaps_in(snapshot: Snapshot, also: Iterable[Kind], *, is_file: bool) -> Itera
         yield f"the input lacks namespaces of its pods, such as {lacking[0]}; they count as unlabelled"
 
 
+def unlisted_in_use(snapshot: Snapshot, also: Iterable[Kind]) -> list[Kind]:
+    """The kinds that the cluster would not list, and that an answer about its pods may depend on."""
+    return _needed(list(filter(snapshot.why_unlisted, kinds.distinct((*snapshot.kinds, *also)))), snapshot)
+
+
 def _about_absent(absent: list[Kind], populated: list[str]) -> str:
     said = f"absent from the input, and so unknown: {_plurals(absent)}. If there are any, this may be wrong"
     if kinds.NAMESPACE in absent:
