@@ -20,6 +20,7 @@ class PodIndex:
         self._by_name: defaultdict[str, _Named] = defaultdict(dict)
         self._by_node: defaultdict[str, list[Pod]] = defaultdict(list)
         self._pending: dict[tuple[str, str], Pod] = {}
+        self._terminating: defaultdict[str, _Named] = defaultdict(dict)  # By namespace.
         self._by_controller: defaultdict[OwnerRef, _Named] = defaultdict(dict)
         # Namespace, key, value. A key is indexed from the first time that a selector asks for it.
         self._by_label: dict[str, dict[str, dict[str, _Named]]] = {}
@@ -54,6 +55,9 @@ class PodIndex:
     def pending(self) -> Collection[Pod]:
         """The pods that have no node yet."""
         return self._pending.values()
+
+    def terminating(self, namespace: str) -> Iterable[Pod]:
+        return self._terminating.get(namespace, {}).values()
 
     def controllers(self) -> Iterator[OwnerRef]:
         return iter(self._by_controller)
@@ -119,6 +123,8 @@ class PodIndex:
             self._by_node[pod.node].append(pod)
         else:
             self._pending[pod.namespace, pod.name] = pod
+        if pod.terminating:
+            self._terminating[pod.namespace][pod.name] = pod
         if pod.controller:
             self._by_controller[pod.controller][pod.name] = pod
         if self._namespaces_by_label:
@@ -132,6 +138,8 @@ class PodIndex:
             self._leave_node(pod)
         else:
             del self._pending[pod.namespace, pod.name]
+        if pod.terminating:
+            _remove(self._terminating, pod.namespace, pod.name)
         if pod.controller:
             _remove(self._by_controller, pod.controller, pod.name)
         if self._namespaces_by_label:

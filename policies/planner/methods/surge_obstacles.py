@@ -78,7 +78,7 @@ def _over_quota(pod: Pod, context: Context) -> Obstacle | None:
         return None
     if any(it.surge and it.workload.namespace == pod.namespace for it in context.ledger.moves.values()):
         return Obstacle(not_settled(f"{message} while another surge is under way"), may_evict=False)
-    gone_at = (each.down_at for each in context.snapshot.pods.within(pod.namespace) if each.terminating)
+    gone_at = (each.down_at for each in context.snapshot.pods.terminating(pod.namespace))
     if context.now < (until := max(gone_at, default=0)):
         return Obstacle(not_settled(f"{message} while pods are terminating", until), may_evict=False)
     return _cannot_surge(message, "Raise the quota by one pod's worth")

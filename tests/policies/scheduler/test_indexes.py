@@ -169,13 +169,14 @@ def test_shared_labels_and_equal_selectors_do_not_make_the_selector_index_try_th
 
 
 PODS = st.builds(
-    lambda name, namespace, node, labels: from_dict(
-        objects.pod(name, namespace, nodeName=node, labels=labels)
+    lambda name, namespace, node, labels, terminating: replace(
+        from_dict(objects.pod(name, namespace, nodeName=node, labels=labels)), terminating=terminating
     ),
     st.sampled_from("pqr"),
     st.sampled_from(["shop", "lab"]),
     st.sampled_from(["", "a1"]),
     LABELS,
+    st.booleans(),
 )
 
 
@@ -195,6 +196,7 @@ def test_the_pod_index_finds_what_a_scan_does_as_pods_come_and_go(steps):
         holding = {each.namespace for each in pods.values() if selector.matches(each.labels)}
         assert holding <= set(index.namespaces_with(selector)) <= set(index.namespaces())
         assert list(index.pending()) == [each for each in pods.values() if not each.node]
+        assert list(index.terminating("shop")) == [each for each in index.within("shop") if each.terminating]
         assert set(index.namespaces()) == {namespace for namespace, _ in pods}
 
 
