@@ -11,9 +11,13 @@ def _words(text: str) -> set[str]:
     return set(re.findall("[a-z]+", text.lower()))
 
 
-_MESH_VOLUME = re.compile(r"(istio|linkerd|kuma|consul-connect|envoy)-.*|workload-(socket|certs)")
+_MESH_VOLUME = re.compile(r"(istio|linkerd|consul-connect|envoy)-.*|workload-(socket|certs)")
 _ALWAYS_SCRATCH = frozenset({"/tmp", "/var/tmp", "/run", "/var/run", "/var/cache"})
-_DATA = _words("data datadir db database storage store upload uploads wal journal queue spool")
+_DATA = _words(
+    "data datadir pgdata db database storage store upload uploads backup backups "
+    # What has been accepted, and not yet passed on.
+    "wal journal queue spool buffer buffers"
+)
 _SCRATCH = _words(
     "tmp temp tmpdir temporary scratch empty emptydir run pid sock socket sockets cache caches log logs "
     # What a pod makes anew whenever it starts.
