@@ -90,6 +90,7 @@ class Protect(Section, frozen=True, kw_only=True):
 
     critical: bool = True
     host_path: bool = True
+    host_port: bool = True
     persistent_volume: bool = True
     devices: bool = True
     stateful_empty_dir: bool = True

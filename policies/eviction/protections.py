@@ -105,10 +105,12 @@ def _protections(pod: Pod, policy: Policy, snapshot: Snapshot) -> Iterator[tuple
         yield f"has the eviction responder {responders[0]}, which an eviction would bypass", advice
     for key in _opt_outs(pod):
         yield f"has the annotation {key}", _REMOVE_ANNOTATION
-    for name, what in _protected_traits(pod, policy.rebalance.protect, snapshot):
-        setting = f"rebalance.protect.{name}"
-        instead = f", or list the volume in {names.SAFE_LOCAL_VOLUMES}" if name == "emptyDir" else ""
-        yield f"{what} ({setting})", f"If the pods are safe to evict, set {setting}: false{instead}."
+    if traits := list(_protected_traits(pod, policy.rebalance.protect, snapshot)):
+        (first, what), keys = traits[0], dict.fromkeys(key for key, _ in traits)
+        lift = "set " + " and ".join(f"rebalance.protect.{key}: false" for key in keys)
+        if keys.keys() <= {"emptyDir", "statefulEmptyDir"}:
+            lift += f", or list the volume in {names.SAFE_LOCAL_VOLUMES}"
+        yield f"{what} (rebalance.protect.{first})", f"If the pods are safe to evict, {lift}."
 
 
 def _is_pinned(owner: Owner | None) -> bool:
@@ -126,6 +128,8 @@ def _protected_traits(pod: Pod, protect: Protect, snapshot: Snapshot) -> Iterato
         yield "critical", "has a system priority"
     if protect.host_path and volumes.host_path:
         yield "hostPath", "has a hostPath volume"
+    if protect.host_port and pod.spec.host_ports:
+        yield "hostPort", f"may have clients that know it by its node's port {pod.spec.host_ports[0].port}"
     if protect.persistent_volume and (volumes.claims or volumes.ephemeral or volumes.in_tree):
         yield "persistentVolume", "has a persistent volume"
     if protect.devices and pod.device_claims:

@@ -37,7 +37,8 @@ EVERY_KEY = merged(
           e: {topologyKey: a, method: antiAffinity, strength: preferred, maxSkew: 2, extraSkew: 5%,
               minDomains: 2, inject: never}
         rebalance:
-          protect: {critical: no, hostPath: no, persistentVolume: no, devices: no, statefulEmptyDir: no,
+          protect: {critical: no, hostPath: no, hostPort: no, persistentVolume: no, devices: no,
+                    statefulEmptyDir: no,
                     emptyDir: yes, withoutBudget: yes}
           ownerKinds: [A.b]
           settle: 1s

@@ -1,5 +1,7 @@
 """Why a move that would help is not made."""
 
+import re
+
 import pytest
 
 from podspread import policies
@@ -10,6 +12,7 @@ from tests.sandbox import objects
 
 EMPTY_DIR = {"volumes": [{"name": "data", "emptyDir": {}}]}
 HOST_PATH = {"volumes": [{"name": "hosts", "hostPath": {"path": "/etc/hosts"}}]}
+HOST_PORT = {"containers": [builders.container() | {"ports": [builders.host_port(443)]}]}
 CRITICAL = {"priorityClassName": "system-cluster-critical"}
 
 
@@ -38,6 +41,7 @@ def scene():
         ("deployment", annotated("descheduler.alpha.kubernetes.io/prefer-no-eviction", ""), {}, "prefer-no"),
         ("deployment", CRITICAL, {}, "protect.critical"),
         ("deployment", HOST_PATH, {}, "protect.hostPath"),
+        ("deployment", HOST_PORT, {}, "protect.hostPort"),
         ("deployment", {"volumes": builders.mounts("data")}, {}, "protect.persistentVolume"),
         ("deployment", {"resourceClaims": [{"name": "g", "resourceClaimName": "g"}]}, {}, "protect.devices"),
         ("stateful_set", EMPTY_DIR, {}, "protect.statefulEmptyDir"),
@@ -52,6 +56,17 @@ def test_a_protected_pod_stays_and_the_protection_is_named(kind, options, protec
     web = scene.plan(config(rebalance={"protect": protect}))["web"]
     assert (web["moves"], reasons(web)) == ([], ["Protected"])
     assert named in messages(web)
+
+
+@pytest.mark.parametrize("options", [EMPTY_DIR, EMPTY_DIR | CRITICAL, HOST_PATH | HOST_PORT])
+def test_the_settings_that_the_advice_names_are_enough_to_move_the_pod(options):
+    scene = Scene("a1", "b1")
+    scene.stateful_set("web", {"a1": 2}, **options)
+    [block] = scene.plan()["web"]["blocked"]
+
+    lifted = dict.fromkeys(re.findall(r"protect\.(\w+): false", block["advice"]), False)
+
+    assert outcome(scene, config(rebalance={"protect": lifted})) == (1, [])
 
 
 @pytest.mark.parametrize(
