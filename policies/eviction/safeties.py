@@ -46,11 +46,6 @@ def safeties_of(pod: Pod, scope: Scope) -> list[Safety]:
     return [safety for safety in _possible(pod, scope) if safety.holds_on(node)] if node else []
 
 
-def is_behind_local_load_balancer(pod: Pod, scope: Scope) -> bool:
-    """Whether a load balancer sends traffic only to the nodes that run such a pod. Raises CannotPredict."""
-    return any(_local_load_balancers(pod, scope))
-
-
 def _possible(pod: Pod, scope: Scope) -> Iterator[Safety]:
     yield Safety(scope.config.spot_nodes, "a spot node", "leave one replica fewer off spot")
     for service in _local_load_balancers(pod, scope):

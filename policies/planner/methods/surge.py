@@ -11,7 +11,7 @@ from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.holds import pauses
 from podspread.policies.eviction.protections import only_budget, protection
-from podspread.policies.eviction.safeties import is_behind_local_load_balancer, safeties_of
+from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Budget, OwnerRef, Pod
 from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
 from podspread.policies.model.nodes.draining import is_draining
@@ -35,11 +35,12 @@ from podspread.policies.reasons import Block, Reason, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.workloads.owners import available_since, top_owner
+from podspread.policies.workloads.services import services_of
 
 # A pod that is going to crash mostly does so at once, so the replacement must stay Ready for this long.
 _PROOF_SECONDS = 15
-_HEALTH_CHECK_SECONDS = 60  # For a load balancer to find that another node now has an endpoint.
-_LOAD_BALANCER_SECONDS = 180  # For GKE to send traffic to a pod whose readiness gate it opened unchecked.
+# A load balancer sends a pod traffic only once it has registered and checked it, which no object shows.
+_LOAD_BALANCER_SECONDS = 180
 
 
 def roll_back(why: str) -> End:
@@ -171,13 +172,12 @@ def _landed_unsafely(old: Pod, new: Pod | None, context: Context) -> Block | Non
 
 
 def _proof_seconds(new: Pod, context: Context) -> float:
-    if new.gate_opened_unchecked:
-        return _LOAD_BALANCER_SECONDS
-    policy, longest = context.policy_of(new), _PROOF_SECONDS
     with suppress(CannotPredict):  # That holds the move anyway.
-        if is_behind_local_load_balancer(new, context):
-            longest = _HEALTH_CHECK_SECONDS
-    return min(policy.rebalance.settle, longest) if policy else 0
+        services = services_of(new, context.snapshot)
+        if new.gate_opened_unchecked or any(each.type == "LoadBalancer" for each in services):
+            return _LOAD_BALANCER_SECONDS
+    policy = context.policy_of(new)
+    return min(policy.rebalance.settle, _PROOF_SECONDS) if policy else 0
 
 
 def _all_available_at(move: MoveRecord, snapshot: Snapshot) -> float | None:

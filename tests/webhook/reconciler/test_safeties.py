@@ -48,12 +48,13 @@ def test_a_surge_is_rolled_back_once_its_old_pod_is_the_last_local_endpoint():
     assert (world.cluster.by_node(), world.results()) == ({"a1": 1, "a2": 1}, {"rolled_back": 1})
 
 
-def test_behind_a_local_load_balancer_the_old_pod_serves_until_health_checks_have_passed():
+@pytest.mark.parametrize("traffic", ["Local", "Cluster"])
+def test_behind_a_load_balancer_the_old_pod_serves_until_the_new_one_can_have_been_registered(traffic):
     scene = stacked()
-    scene.add(service(type="LoadBalancer", externalTrafficPolicy="Local"))
-    world = surging(scene)
+    scene.add(service(type="LoadBalancer", externalTrafficPolicy=traffic))
+    world = surging(scene, moveTimeout="1m")
 
-    world.run(55)
+    world.run(175)
     assert world.evictions() == 0
     world.run(20, until=world.evictions)
 
