@@ -142,6 +142,8 @@ def test_a_live_plan_equals_that_of_a_dump_and_of_kubectls_output(shop, tmp_path
     def drilled(*source):
         return json.loads(podspread("drill", "-o", "json", *source).stdout)["failures"]
 
+    assert "A simulation of <b>the cluster at 127." in podspread("drill", "-o", "html", *account).stdout
+
     info, expected = [*get[:3], "cluster-info", "dump", "-A"], drilled(*account)
     for form in ("json", "yaml"):
         (printed := tmp_path / f"printed.{form}").write_bytes(subprocess.check_output([*info, "-o", form]))

@@ -25,6 +25,7 @@ from podspread.webhook.cli.output.terminal import counted, key_noun, printable, 
 # These keep the page small. None of them hides a workload that is at risk.
 _MOST_IN_FULL = 1000  # Of the other workloads, each that is at risk gets a line, and the rest are counted.
 _MOST_LOSSES = 20  # Of one key.
+_MOST_LINKS = 200  # In one list.
 
 _MEANINGS = {
     Concern.DOWN: "would lose all of several replicas",
@@ -168,13 +169,10 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"anchor": _anchor, "loss": summary.loss_name, "number": "{:,}".format}
-    environment.filters |= {"without": _without}
+    environment.filters |= {"anchor": _anchor, "without": _without}
+    environment.filters |= {"loss": summary.loss_name, "number": "{:,}".format}
     environment.globals |= {"summary": summary, "counted": counted, "key_noun": key_noun, "some": some}
     environment.globals |= {"findings": _Findings, "MEANINGS": _MEANINGS, "Concern": Concern}
-    environment.globals |= {
-        "MOST_LOSSES": _MOST_LOSSES,
-        "NODE": names.HOSTNAME,
-        "patch_command": _patch_command,
-    }
+    environment.globals |= {"MOST_LOSSES": _MOST_LOSSES, "MOST_LINKS": _MOST_LINKS}
+    environment.globals |= {"NODE": names.HOSTNAME, "patch_command": _patch_command}
     return environment

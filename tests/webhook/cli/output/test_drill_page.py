@@ -118,18 +118,19 @@ def test_declared_needs_stand_apart_from_guesses_and_an_accepted_risk_has_its_re
 def test_no_workload_that_is_at_risk_is_left_out(monkeypatch, most_in_full):
     monkeypatch.setattr(drill_page, "_MOST_IN_FULL", most_in_full)
     scene = Scene(*(f"{zone}{number}" for zone in "ab" for number in range(30)))
-    for number in range(160):
+    for number in range(210):
         scene.deployment(f"stacked-{number}", {f"a{number % 30}": 2})
     scene.deployment("lone", {"b1": 1})
     scene.deployment("fine", {"a1": 1, "b1": 1})
 
     large = Page(scene)
 
-    for number in range(160):
+    for number in range(210):
         assert f"Down without node a{number % 30}: 2 → 0" in large.at[f"shop/deployment/stacked-{number}"]
     assert "Lone, down without node b1" in large.at["shop/deployment/lone"]
     assert ("At no risk: 1 more workload." in large.text) == ("shop/deployment/fine" not in large.at)
     assert ("shop/deployment/fine" in large.at) == (most_in_full == 1000)
+    assert "and 186 more, each under its namespace" in large.at["top"]
     assert "These are the worst 20 of 60." in large.text
     assert {link[1:] for link in large.links} <= large.at.keys()
 
