@@ -26,6 +26,11 @@ items:
       template:
         metadata: {labels: *labels}
         spec: &spec {containers: [{name: main, resources: {requests: {cpu: "1"}}}]}
+  - apiVersion: policy/v1   # It allows podspread to evict first, as a bare ReplicaSet cannot be surged.
+    kind: PodDisruptionBudget
+    metadata: {name: solver, namespace: lab}
+    spec: {maxUnavailable: 1, selector: {matchLabels: *labels}}
+    status: {disruptionsAllowed: 1}
   - &pod
     apiVersion: v1
     kind: Pod
