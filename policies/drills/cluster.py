@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from podspread.policies.drills.losses import listed
 from podspread.policies.model import NodeSet
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.control_plane import Part
+from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.settle import Aftermath
 from podspread.policies.simulation.settled import Recovery
-from podspread.policies.simulation.webhooks.admission import Backend
+from podspread.policies.simulation.webhooks.admission import Backend, Refusal
 from podspread.policies.simulation.webhooks.outage import Outage
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.declarations import accepted_risk
@@ -36,13 +37,16 @@ class ClusterFinding(NamedTuple):
     advice: str
     passing: bool = False  # It is a webhook that surely comes back, and so fails no check.
     accepted: bool = False  # The owners of all its workloads accept the risk, so it fails none either.
+    locked_by: tuple[Refusal, ...] = ()  # What keeps a webhook's own pods from coming back.
+    fix: Fix | None = None  # For the configuration that `locked_by` names.
 
-    def to_dict(self) -> dict[str, str]:
+    def to_dict(self) -> dict[str, Any]:
         return {
             "reason": self.reason.value,
             "name": self.name,
             "message": self.message,
             "advice": self.advice,
+            "fix": self.fix.patch if self.fix else None,
         }
 
 
@@ -109,11 +113,9 @@ def _webhooks_down(
             )
         for webhook in backend.webhooks:
             message = f"it fails closed, with no Ready pod, and {_blocks(webhook, outage)}; {fate}"
-            advice = _advice(webhook, backend, own, outage)
-            yield (
-                ClusterFinding(ClusterReason.WEBHOOK_DOWN, webhook.name, message, advice, not stays_down),
-                own,
-            )
+            locks = tuple(_locks(webhook, own, outage)) if stays_down else ()
+            facts = webhook.name, message, _advice(webhook, backend, locks), not stays_down
+            yield ClusterFinding(ClusterReason.WEBHOOK_DOWN, *facts, locked_by=locks), own
 
 
 def _blocks(webhook: Webhook, outage: Outage) -> str:
@@ -128,15 +130,19 @@ def _blocks(webhook: Webhook, outage: Outage) -> str:
     return ", and ".join(parts) or "blocks no pod that is due to be replaced"
 
 
-def _advice(webhook: Webhook, backend: Backend, own: list[Workload], outage: Outage) -> str:
-    """Names what holds its own pods, if a webhook that stays down does: itself, or another."""
-    spread = f"Spread the pods behind {backend}, {_SPREAD}."
-    holders = (each for it in outage.down for each in it.webhooks) if backend in outage.down else ()
+def _locks(webhook: Webhook, own: list[Workload], outage: Outage) -> Iterator[Refusal]:
+    """The refusals of its own pods by webhooks that stay down: itself first, then others."""
+    holders = (each for it in outage.down for each in it.webhooks)
     for holder in sorted(holders, key=lambda each: each is not webhook):
-        for refusal in filter(None, map(outage.blocked.get(holder, {}).get, own)):
-            which = "it" if holder is webhook else holder.name
-            return f"Its own pods must pass {which}. {refusal.cause()}. {refusal.exemption()}. {spread}"
-    return spread
+        yield from filter(None, map(outage.blocked.get(holder, {}).get, own))
+
+
+def _advice(webhook: Webhook, backend: Backend, locks: tuple[Refusal, ...]) -> str:
+    spread = f"Spread the pods behind {backend}, {_SPREAD}."
+    if not locks:
+        return spread
+    which = "it" if locks[0].webhook is webhook else locks[0].webhook.name
+    return f"Its own pods must pass {which}. {locks[0].cause()}. {locks[0].exemption()}. {spread}"
 
 
 def _obstacle(recoveries: Iterable[Recovery]) -> str:

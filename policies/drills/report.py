@@ -94,6 +94,8 @@ class Effect(msgspec.Struct, gc=False):
             "budget": self.budget,
             "recovered": self.recovered,
             "contended": self.contended,
+            "advice": self.advice,
+            "fix": self.fix.patch if self.fix else None,
             "stuck": [
                 {"replicas": count, "reason": it.reason.value, "message": it.message, "advice": it.advice}
                 for it, count in self.stuck_counts()
@@ -138,7 +140,7 @@ class Failure(NamedTuple):
     lacking: Mapping[str, int]  # The requests of the pods that are stuck for room.
     preemption: Preemption | None
     warnings: list[str]
-    cluster: Sequence[ClusterFinding] = ()  # Worst first.
+    cluster: list[ClusterFinding]  # Worst first.
     nodes_to_add: Sequence[NodesToAdd] = ()  # All of them together.
 
     def lacking_quantities(self) -> dict[str, str]:
@@ -151,6 +153,7 @@ class Failure(NamedTuple):
             "nodes": self.nodes,
             "cluster": [each.to_dict() for each in self.cluster],
             "lacking": self.lacking_quantities(),
+            "nodesToAdd": [each.to_dict() for each in self.nodes_to_add],
             "preemption": self.preemption.to_dict() if self.preemption else None,
             "warnings": self.warnings,
             "workloads": [each.to_dict() for each in self.effects],

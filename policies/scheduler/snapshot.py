@@ -1,7 +1,7 @@
 """A cluster at one moment, on which placements can be simulated and reverted."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any, Self, TypeVar, cast
 
@@ -162,6 +162,25 @@ class Snapshot:
             finally:
                 for node in reversed(originals):
                     self._exchange(node)
+
+    @contextmanager
+    def assuming(self, objects: Iterable[Object]) -> Iterator[None]:
+        """A fork that has these objects, of any kind, in place of those of the same names.
+
+        Enter it while no placement is being simulated, as the filters may be made anew.
+        """
+        with ExitStack() as stack:
+            pods = []
+            for obj in objects:
+                if isinstance(obj, Pod):
+                    pods.append(obj)
+                else:
+                    stack.callback(self._store_object, obj, self.counterpart(obj))
+                    self._store_object(obj, obj)
+            with self.fork():
+                for pod in pods:
+                    self.put(pod)
+                yield
 
     def _exchange(self, new: Node) -> Node:
         old = self._nodes[new.name]
@@ -347,11 +366,14 @@ class Snapshot:
     def _write(self, obj: Object, new: Object | None) -> None:
         if self._forks:
             raise InputError("only pods can change within a fork")
+        self._store_object(obj, new)
+
+    def _store_object(self, obj: Object, new: Object | None) -> None:
         store, key = self._slot(obj)
         if (old := store.get(key)) == new:
             return
         if isinstance(obj, Node):
-            self._change_node(obj.name, old, obj if new else None)
+            self._change_node(obj.name, old, cast(Node | None, new))
         else:
             _store(store, key, new)
             self._update_children(old, new)

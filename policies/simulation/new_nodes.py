@@ -21,6 +21,10 @@ def new_node_name(number: int) -> str:
     return f"(new node {number})"
 
 
+def is_new(node: Node) -> bool:
+    return node.name.startswith("(")
+
+
 def node_like(model: Node, name: str, *, meeting: Iterable[Requirement] = ()) -> Node:
     """An empty, Ready and schedulable copy of a node, with its labels changed to meet these `In` rules."""
     changed = {it.key: it.values[0] for it in meeting if not it.accepts(model.labels.get(it.key))}

@@ -26,12 +26,14 @@ class Settled:
         self.recoveries = {each.variant.workload: Recovery() for each in displaced}
         self.preemptors: set[Workload] = set()
         self.victims: set[Workload] = set()  # Any of these may lose a pod to the preemptors.
-        self._without_room: list[Batch] = []
+        self.without_room: list[Batch] = []
+        self.crowded_out: list[Batch] = []  # Those, and the batches that rules about other pods keep out.
+        self.may_lack_room = False  # In another order of events, other pods may find no room.
 
     def lacking(self, among: Container[Workload]) -> dict[str, int]:
         """The requests of those workloads' pods that find no room."""
         total: Counter[str] = Counter()
-        for batch in self._without_room:
+        for batch in self.without_room:
             if batch.queued.workload in among:
                 requests = batch.queued.pod.spec.requests
                 total.update({name: amount * batch.left_over for name, amount in requests.items()})
@@ -46,6 +48,7 @@ class Settled:
 
     def _count(self, batch: Batch, recovery: Recovery) -> None:
         why = batch.stuck
+        self.may_lack_room |= batch.competes and batch.contended
         if not batch.held_by:
             recovery.placed += batch.placed
             recovery.contended |= batch.contended
@@ -54,8 +57,10 @@ class Settled:
             why = batch.held_by if batch.is_unpredictable else why
         if why:
             recovery.stuck += (why,) * batch.left_over
+            if why.by_other_pods:
+                self.crowded_out.append(batch)
             if why.reason is StuckReason.NO_ROOM:
-                self._without_room.append(batch)
+                self.without_room.append(batch)
 
     def _find_victims(self, queue: list[Batch], replicas: ReplicaIndex) -> None:
         reach: dict[int, NodeSet] = {}  # Where pods of each priority may preempt.

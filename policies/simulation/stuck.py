@@ -1,16 +1,18 @@
 """Why a replica does not come back, in words, and what a user can do about it."""
 
-from enum import StrEnum
+import re
+from enum import Enum, StrEnum, auto
 
 import msgspec
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import NodeSet, Pod
+from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.model.quantity import format_units
 from podspread.policies.reasons import failed_with
 from podspread.policies.scheduler.filters.resources import Resources, needs_of
 from podspread.policies.scheduler.filters.spread import nodes_counted_by
-from podspread.policies.scheduler.refusal import Cause, Refusal
+from podspread.policies.scheduler.refusal import Cause, Fit
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.node_controller import UNREACHABLE
 
@@ -30,10 +32,22 @@ class StuckReason(StrEnum):
     CANNOT_PREDICT = "CannotPredict"
 
 
+class Setting(Enum):
+    """What a patch would have to change."""
+
+    MIN_DOMAINS = auto()
+    NODE_SELECTOR = auto()
+    NODE_TAINTS_POLICY = auto()
+    POD_REPLACEMENT_POLICY = auto()
+    TOLERATIONS = auto()
+
+
 class Stuck(msgspec.Struct, frozen=True, gc=False):
     reason: StuckReason
     message: str
     advice: str
+    general_advice: str = ""  # Where `advice` names something of this pod's: the same for any such pod.
+    setting: Setting | None = None
 
     @property
     def by_other_pods(self) -> bool:
@@ -57,7 +71,8 @@ BELONGS_TO_ITS_NODE = Stuck(
 TOLERATES_LOSS = Stuck(
     StuckReason.NOT_EVICTED,
     f"the pod tolerates {UNREACHABLE} with no time limit, so it is never replaced",
-    "Give the toleration a tolerationSeconds, or narrow it.",
+    f"Give its toleration of {UNREACHABLE} a tolerationSeconds, or narrow it.",
+    setting=Setting.TOLERATIONS,
 )
 EVICTIONS_HALTED = Stuck(
     StuckReason.NOT_EVICTED,
@@ -68,6 +83,7 @@ JOB_WAITS = Stuck(
     StuckReason.WAITS_FOR_NODE,
     "with podReplacementPolicy: Failed, a Job does not replace a pod while its unreachable Node exists",
     f"{_RELEASE_NODE} Or use podReplacementPolicy: TerminatingOrFailed.",
+    setting=Setting.POD_REPLACEMENT_POLICY,
 )
 JOB_HAS_FAILURE_POLICY = Stuck(
     StuckReason.WAITS_FOR_NODE,
@@ -83,16 +99,6 @@ VOLUME_ATTACHED = Stuck(
     StuckReason.WAITS_FOR_NODE,
     "its ReadWriteOnce volume stays attached to the unreachable Node",
     _RELEASE_NODE,
-)
-VOLUME_LOST = Stuck(
-    StuckReason.VOLUME_PINNED,
-    "its volume can be reached only from the lost nodes",
-    "Keep a replica of the data elsewhere, or use a volume that other nodes can reach.",
-)
-_NO_OTHER_NODE = Stuck(
-    StuckReason.NO_MATCHING_NODE,
-    "no other schedulable node matches its node selector, node affinity and tolerations",
-    "Add such a node elsewhere, or let the pod run on others.",
 )
 _SPARE_NODES = "Keep spare nodes, or let an autoscaler add them"
 _NODE_TRAITS = (Cause.CORDON, Cause.TAINT, Cause.NODE_AFFINITY)
@@ -126,21 +132,66 @@ def unpredictable(error: Exception) -> Stuck:
     return Stuck(StuckReason.CANNOT_PREDICT, block.message, block.advice)
 
 
-def why_pending(pod: Pod, count: int, nodes: NodeSet, lost: NodeSet, snapshot: Snapshot) -> Stuck:
-    """Why `count` such pods fit on none of the nodes. It blames room only if more room would help."""
-    otherwise = snapshot.fit(pod, nodes, skip=(Resources,))
-    if otherwise.nodes:
-        return _no_room(pod, count, otherwise.nodes, snapshot.filter(Resources))
-    if otherwise.refusal and otherwise.refusal.cause is Cause.TOPOLOGY_SPREAD:
-        return _counts_lost_domain(pod, lost, snapshot) or _refused(pod, otherwise.refusal, snapshot)
-    return _refused(pod, otherwise.refusal, snapshot)
+def volume_lost(pod: Pod) -> Stuck:
+    # The claims of a StatefulSet's pods differ only in their ordinals.
+    claims = " or ".join(re.sub(r"-\d+$", "-N", name) for name in pod.volumes.claims)
+    advice = "Keep a replica of the data{} elsewhere, or use a volume that other nodes can reach."
+    message = "its volume can be reached only from the lost nodes"
+    return Stuck(StuckReason.VOLUME_PINNED, message, advice.format(f" in {claims}"), advice.format(""))
 
 
-def _refused(pod: Pod, refusal: Refusal | None, snapshot: Snapshot) -> Stuck:
+def node_rules_of(pod: Pod) -> str:
+    """Its node selector and required node affinity, as in "the nodeSelector pool in (gpu)"."""
+    spec = pod.spec
+    terms = (",".join(map(str, (*it.match_expressions, *it.match_fields))) for it in spec.node_terms or ())
+    rules = {"nodeSelector": str(spec.node_selector), "node affinity": " or ".join(terms)}
+    return " and ".join(f"the {name} {rule}" for name, rule in rules.items() if rule)
+
+
+def why_pending(pod: Pod, count: int, but_for_room: Fit, lost: NodeSet, snapshot: Snapshot) -> Stuck:
+    """Why `count` such pods fit nowhere, given every filter but Resources. It blames room last."""
+    if but_for_room.nodes:
+        return _no_room(pod, count, but_for_room.nodes, snapshot.filter(Resources))
+    refusal = but_for_room.refusal
     if refusal is None or refusal.cause in _NODE_TRAITS:
-        return _NO_OTHER_NODE
+        return _no_other_node(pod, snapshot.nodes - lost)
+    if refusal.cause is Cause.TOPOLOGY_SPREAD and (found := _counts_lost_domain(pod, lost, snapshot)):
+        return found
     reason, advice = _BY_CAUSE.get(refusal.cause, _OTHER_CAUSE)
-    return Stuck(reason, f"every node that is left for it {snapshot.explain(pod, refusal)}", advice)
+    message = f"every node that is left for it {snapshot.explain(pod, refusal)}"
+    rules = _rules_behind(refusal.cause, pod)
+    return Stuck(reason, message, f"It has {rules}. {advice}" if rules else advice, advice)
+
+
+def _no_other_node(pod: Pod, left: NodeSet) -> Stuck:
+    message = "no other schedulable node matches its node selector, node affinity and tolerations"
+    general = "Add such a node elsewhere, or let the pod run on others."
+    spec, rules = pod.spec, node_rules_of(pod)
+    if not (wanted := left.wanted_by(spec)):
+        advice = (
+            f"Add a node elsewhere that meets {rules}, or widen that." if rules else "Add nodes elsewhere."
+        )
+    elif opened := wanted.open_to(spec):
+        taints = (it for it in next(iter(opened)).taints if it.effect in BLOCKING)
+        keys = ", ".join(it.key for it in taints if not any(each.tolerates(it) for each in spec.tolerations))
+        advice = f"Tolerate the taint {keys}, or add a node without it elsewhere." if keys else general
+    else:
+        advice = f"Uncordon {next(iter(wanted)).name}, or add a node like it."
+    return Stuck(StuckReason.NO_MATCHING_NODE, message, advice, general, Setting.NODE_SELECTOR)
+
+
+def _rules_behind(cause: Cause, pod: Pod) -> str:
+    spec = pod.spec
+    if cause is Cause.POD_AFFINITY:
+        terms = {"affinity": spec.affinity, "anti-affinity": spec.anti_affinity}
+        required = ((name, it) for name, each in terms.items() for it in each if it.required)
+        return " and ".join(
+            f"required {name} to {it.selector} over {it.topology_key}" for name, it in required
+        )
+    if cause is Cause.TOPOLOGY_SPREAD:
+        rules = (each for each in spec.constraints if each.required)
+        return " and ".join(f"maxSkew {it.max_skew} over {it.topology_key}" for it in rules)
+    return ""
 
 
 def _counts_lost_domain(pod: Pod, lost: NodeSet, snapshot: Snapshot) -> Stuck | None:
@@ -152,14 +203,14 @@ def _counts_lost_domain(pod: Pod, lost: NodeSet, snapshot: Snapshot) -> Stuck | 
             message = (
                 f"its required spread over {key} has minDomains {rule.min_domains}, with {len(left)} left"
             )
-            return Stuck(StuckReason.TOPOLOGY_SPREAD, message, "Lower minDomains, or use ScheduleAnyway.")
+            advice = f"Lower minDomains on the constraint over {key}, or use ScheduleAnyway."
+            return Stuck(StuckReason.TOPOLOGY_SPREAD, message, advice, setting=Setting.MIN_DOMAINS)
         if dead := counted.domains(key) - left:
             message = (
                 f"its required spread over {key} still counts the lost {min(dead)} as the emptiest domain"
             )
-            return Stuck(
-                StuckReason.TOPOLOGY_SPREAD, message, "Set nodeTaintsPolicy: Honor on the constraint."
-            )
+            advice = f"Set nodeTaintsPolicy: Honor on the constraint over {key}."
+            return Stuck(StuckReason.TOPOLOGY_SPREAD, message, advice, setting=Setting.NODE_TAINTS_POLICY)
     return None
 
 
@@ -178,4 +229,4 @@ def _no_room(pod: Pod, count: int, nodes: NodeSet, resources: Resources) -> Stuc
     amounts = " and ".join(f"{format_units(it, lacking[it])} more {it}" for it in needs if it in short)
     each = " and ".join(f"{format_units(name, amount)} {name}" for name, amount in pod.spec.requests.items())
     advice = f"{_SPARE_NODES}: a replica requests {each}." if each else f"{_SPARE_NODES}."
-    return Stuck(StuckReason.NO_ROOM, f"the other nodes need {amounts}", advice)
+    return Stuck(StuckReason.NO_ROOM, f"the other nodes need {amounts}", advice, f"{_SPARE_NODES}.")

@@ -59,6 +59,14 @@ class _Autoscaler(_Wire, frozen=True):
     status: _Status = _Status()
 
 
+def is_autoscaled(owner: Owner, snapshot: ClusterView) -> bool:
+    """As far as the snapshot knows. One that is unreadable may be its own."""
+    try:
+        return bool(snapshot.index(_Autoscalers).of(owner.ref))
+    except CannotPredict:
+        return True
+
+
 def autoscaler_keeping_extra_pod(owner: Owner, snapshot: ClusterView) -> str | None:
     """Its name. Usage that it has not measured is taken to be near the target. Raises CannotPredict."""
     if (keeps_above := Fraction(owner.replicas, owner.replicas + 1)) >= _TOLERATED:

@@ -42,7 +42,7 @@ class Owners:
         if variant.workload.is_daemon:
             return stuck.BELONGS_TO_ITS_NODE
         if pod.volumes.claims and self._loses_volume(pod, left):
-            return stuck.VOLUME_LOST
+            return stuck.volume_lost(pod)
         if variant not in self._lasting:
             self._lasting[variant] = self._in_any_loss(pod)
             if self._controller and pod.controller and may_wait(pod.controller, self._snapshot):

@@ -68,6 +68,7 @@ class Batch:
     replicas: list[Replica]
     placed: int = 0
     stuck: Stuck | None = None
+    short_of_room_on: NodeSet | None = None  # If it lacks room: the nodes that only that rules out.
     contended: bool = False
     competes: bool = False  # Other batches may change its count, so the queue is placed together.
     preempts_on: NodeSet | None = None  # The nodes on which it may preempt other pods.

@@ -107,7 +107,7 @@ class Competitors:
         if not demand.total["pods"] and seen_to_fit:
             return True
         closed = by_others = self._nodes_closed(batch, nodes)
-        if _one_to_a_node(pod):
+        if one_to_a_node(pod):
             closed += count - 1
         else:
             demand.add(needs, count - 1)
@@ -129,7 +129,7 @@ class Competitors:
         slots = Slots(
             need=tuple(needs.values()),
             wanted=count,
-            most_on_a_node=1 if _one_to_a_node(pod) else count,
+            most_on_a_node=1 if one_to_a_node(pod) else count,
             closed=closed,
             tries=_TRIES // len(self._snapshot.nodes),
         )
@@ -168,7 +168,7 @@ def _size_of(batch: Batch) -> _Size:
     return _Size(queued.usable, queued.pod.spec.priority, tuple(needs_of(queued.pod).items()))
 
 
-def _one_to_a_node(pod: Pod) -> bool:
+def one_to_a_node(pod: Pod) -> bool:
     """Whether a sibling may rule out its node by other means than taking room."""
     spec = pod.spec
     keys = (

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import NodeSet
+from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import preemption, stuck
@@ -121,7 +122,10 @@ class Scheduler:
         batch.placed, batch.stuck = placed, None
         if batch.left_over:
             left = self._nodes - lost
-            batch.stuck = stuck.why_pending(batch.queued.pod, batch.left_over, left, lost, self._snapshot)
+            pod, snapshot = batch.queued.pod, self._snapshot
+            but_for_room = snapshot.fit(pod, left, skip=(Resources,))
+            batch.stuck = stuck.why_pending(pod, batch.left_over, but_for_room, lost, snapshot)
+            batch.short_of_room_on = but_for_room.nodes
 
     def _check_room(self, batch: Batch, shares: _Shares, competitors: Competitors, lost: NodeSet) -> None:
         closed = competitors.may_close_domains(batch)

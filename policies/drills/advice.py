@@ -1,0 +1,97 @@
+"""What to do about a loss's impact on a workload, naming the selector, budget or rule at fault."""
+
+from podspread.policies import names
+from podspread.policies.drills.losses import Loss
+from podspread.policies.drills.report import Effect, Impact
+from podspread.policies.model import Pod
+from podspread.policies.model.nodes.domains import zone_of
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.remedies.patches import why_not_more_replicas
+from podspread.policies.simulation.stuck import StuckReason, node_rules_of
+from podspread.policies.workloads.budgets import budgets_of
+
+
+def advice_on(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
+    """For a workload that is more than degraded, or is stuck."""
+    if effect.stuck and (effect.impact is Impact.DEGRADED or effect.workload.is_daemon):
+        return effect.stuck[0].advice
+    if effect.is_lone:
+        return _for_a_lone_replica(effect, loss, snapshot)
+    if effect.impact is Impact.BELOW_BUDGET:
+        return _for_a_budget(effect, loss, snapshot)
+    if effect.is_down and not any(each.ready for each in effect.peers.desired):
+        return "No replica is Ready even now. Find out why from its pods' events."
+    if not (quorum := effect.peers.quorum):
+        return _on_spreading(effect, loss, snapshot)
+    if (spare := quorum.members - quorum.needed) < 1:
+        return f"Its quorum needs all {quorum.members} members, so it can lose none. Run three or more."
+    limit = (
+        f"Its quorum needs {quorum.needed} of {quorum.members}, so no one loss may take more than {spare}."
+    )
+    return f"{limit} {_on_spreading(effect, loss, snapshot)}"
+
+
+def _for_a_lone_replica(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
+    if effect.workload.replicas[0].controller is None:
+        return "It is one pod with no controller. Run it as a Deployment of two replicas."
+    if reason := why_not_more_replicas(effect.workload, snapshot):
+        return (
+            f"It has one replica, and a second may do harm, as {reason}. Replicate it in the way that the "
+            f"program allows, or annotate it with {names.ACCEPT_RISK}."
+        )
+    key = names.ZONE if len(snapshot.nodes.domains(names.ZONE)) > 1 else _key_of(loss)
+    return (
+        f"It has one replica. If the program can run twice, raise replicas, or its autoscaler's minReplicas, "
+        f"to 2, and spread them over {key}."
+    )
+
+
+def _for_a_budget(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
+    if not effect.budget:
+        return "A workload that it is judged with falls below its PodDisruptionBudget. See that one's advice."
+    budgets = (each for pod in effect.workload.replicas for each in budgets_of(pod, snapshot))
+    allowed = next((each.allowed for each in budgets if each.name == effect.budget), 0)
+    taken = effect.workload.ready - effect.surviving
+    facts = f"PodDisruptionBudget {effect.budget} allows {allowed} of its pods to go, and this takes {taken}."
+    domains = len(snapshot.nodes.domains(loss.key))
+    if taken <= 1 or (domains and effect.workload.ready > allowed * domains):
+        return f"{facts} No spread would meet it: loosen it, or add replicas if it sets minAvailable."
+    return f"{facts} {_on_spreading(effect, loss, snapshot)}"
+
+
+def _on_spreading(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
+    """Names what keeps its replicas together, or fails to keep them apart."""
+    pod, key, left = effect.workload.replicas[0], _key_of(loss), snapshot.nodes - loss.nodes
+    if not left:
+        return "This loss takes every node. Add nodes elsewhere."
+    if not left.usable_by(pod.spec):
+        rules = node_rules_of(pod) or "no toleration for the others' taints"
+        return f"It can run only on the lost nodes, as it has {rules}. Add such nodes elsewhere."
+    if pinned := next((it for it in effect.stuck if it.reason is StuckReason.VOLUME_PINNED), None):
+        return f"Its volumes tie its replicas to the lost nodes. {pinned.advice}"
+    if key == names.ZONE and not any(map(zone_of, left)):
+        return "No other zone has nodes. Add some, and spread its pods over the zones."
+    return _on_rules(pod, key)
+
+
+def _on_rules(pod: Pod, key: str) -> str:
+    spec = pod.spec
+    if term := next((it for it in spec.affinity if it.topology_key == key and it.required), None):
+        return f"Its pod affinity over {key} ties it to {term.selector}. Spread those pods, or drop it."
+    own = [it for it in spec.constraints if it.topology_key == key and it.selects(pod.labels)]
+    if rule := next((each for each in own if each.required), None):
+        return (
+            f"Its required spread over {key}, with maxSkew {rule.max_skew}, allows this or held only when "
+            "the pods were scheduled. Use more domains or a lower maxSkew, and let podspread rebalance it."
+        )
+    repels = [it for it in spec.anti_affinity if it.topology_key == key and it.selects(pod.labels)]
+    if any(each.required for each in repels):
+        return f"Its anti-affinity over {key} holds, but this loss is too wide for it. Add replicas."
+    if own or repels:
+        rule_name = "ScheduleAnyway constraint" if own else "preferred anti-affinity"
+        return f"Its {rule_name} over {key} is only a preference. Require it, or let podspread rebalance."
+    return f"No rule spreads it over {key}. Add a topology spread constraint, or give it a podspread policy."
+
+
+def _key_of(loss: Loss) -> str:
+    return loss.key.partition(",")[0]
