@@ -86,9 +86,14 @@ def drill(
             progress, also=also, programs=True, namespace=namespace, policy=policy, **source
         )
         losses_for(lose, subject.snapshot.nodes)  # A mistake should not wait for the plan.
-        shown = partial(_is_chosen, namespace, workload)
+        shown, detailed = partial(_is_chosen, namespace, workload), everything or bool(workload)
         run = partial(
-            run_drill, lose=lose, nodes_removed=nodes_removed, shown=shown, progress=progress.drilling
+            run_drill,
+            lose=lose,
+            nodes_removed=nodes_removed,
+            shown=shown,
+            fixes=detailed or output != "table",
+            progress=progress.drilling,
         )
         scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
         plan = subject.planner(progress, policy)(now=time.time()) if plans else None
@@ -116,7 +121,7 @@ def drill(
         from podspread.webhook.cli.output.drill_table import drill_table
         from podspread.webhook.cli.output.layout import draw
 
-        draw(drill_table(result, warnings, after_plan=after_plan, detailed=everything or bool(workload)))
+        draw(drill_table(result, warnings, after_plan=after_plan, detailed=detailed))
     if fails(result, fail_on):
         sys.exit(1)
     for name in fail_on:

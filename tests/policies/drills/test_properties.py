@@ -7,7 +7,9 @@ import pytest
 
 from podspread import policies
 from podspread.policies import kinds
+from podspread.policies.drills import run_drill
 from podspread.policies.formats.redaction import redacted
+from podspread.policies.workloads.scope import Scope
 from tests.policies.drills.cases import POLICIES, Case
 from tests.policies.drills.random_recovery import Recovery
 from tests.policies.scenes import NOW, TIGHT
@@ -21,7 +23,7 @@ both_models = pytest.mark.parametrize("nodes_removed", [False, True], ids=["unre
 
 def drilled(everything, **options):
     snapshot = policies.Snapshot.from_objects(everything)
-    return policies.drill(snapshot, CONFIG, now=NOW, **options).to_dict()["failures"]
+    return run_drill(Scope(snapshot=snapshot, config=CONFIG), fixes=False, **options).to_dict()["failures"]
 
 
 def opted_in(case):

@@ -35,9 +35,12 @@ def test_the_json_has_the_documented_fields():
     }
     web = {"namespace": "shop", "kind": "Deployment", "name": "web", "replicas": 5, "surviving": 3}
     web |= {"impact": "BelowBudget", "budget": "guard", "recovered": 4, "contended": False, "stuck": [stuck]}
-    web |= {"together": [], "quorum": None, "acceptedRisk": None}
+    web |= {"together": [], "quorum": None, "acceptedRisk": None, "advice": ANY, "fix": None}
     failure = {"topologyKey": ZONE, "domain": "c", "nodes": 2, "lacking": {"cpu": "500m"}, "preemption": None}
     failure |= {"cluster": [], "warnings": [], "workloads": [web], "affected": []}
+    failure["nodesToAdd"] = [
+        {"like": "a1", "count": 1, "message": "1 node like a1 in zone a", "contended": False}
+    ]
     assert drill(scene, "--lose", "zone=c") == {"failures": [failure], "warnings": [ANY]}
 
 

@@ -1,5 +1,8 @@
 """A drill for people: the verdict, each loss in numbers, then one line a workload, worst first."""
 
+import json
+import shlex
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
@@ -18,14 +21,23 @@ from podspread.policies.drills.risk import (
     worst_affected,
     worst_by_key,
 )
+from podspread.policies.simulation.remedies.fix import Fix
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.drill_summary import loss_name, name_of
-from podspread.webhook.cli.output.layout import BLANK, Cell, Remark, Row, paragraph, text
-from podspread.webhook.cli.output.terminal import ARROW, counted
+from podspread.webhook.cli.output.layout import BLANK, Cell, Heading, Remark, Row, paragraph, text
+from podspread.webhook.cli.output.terminal import ARROW, counted, some
 
 _MOST_LOSSES = 6
 _MOST_AFFECTED = 10
+_MOST_RECOVERING = 5
+_MOST_LONE = 30
+_WHAT_TO_DO = {
+    **dict.fromkeys((Risk.ONE_NODE, Risk.ONE_ZONE, Risk.DOWN), "spread them"),
+    Risk.NO_QUORUM: "spread the members",
+    Risk.BELOW_BUDGET: "spread the pods, or loosen the budget",
+    Risk.LONE: "run two, where that is safe",
+}
 _COLOURS = {Impact.DOWN: "red", Impact.NO_QUORUM: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: ""}
 
 
@@ -35,23 +47,24 @@ def drill_table(drill: Drill, warnings: list[str], *, after_plan: bool, detailed
     if not (found and detailed and len(drill.workloads) == 1):  # The details of one workload say it all.
         verdict.append(summary.verdict(found, len(drill.workloads), len(affected)))
     yield from (paragraph(text(line, "bold")) for line in verdict if line)
-    yield from layout.notes(warnings)
-    yield from _cluster(drill, detailed and len(drill.workloads) > 1)
+    yield from _cluster(drill, every_loss=detailed and len(drill.workloads) > 1)
     if found:
         yield from _losses(drill, found, detailed)
         yield from chain.from_iterable(map(_details, found)) if detailed else _overview(found)
     if affected:
         yield from _affected(affected, detailed)
-    if found:
+    if found or warnings:
         yield BLANK
+    yield from layout.notes(warnings)
+    if found:
         yield paragraph(text(_legend(found, detailed), "dim"))
 
 
-def _cluster(drill: Drill, detailed: bool) -> Iterator[Text]:
-    """Unless it is detailed, each thing that goes down is shown once, in its worst loss."""
+def _cluster(drill: Drill, *, every_loss: bool) -> Iterator[Text]:
+    """Without `every_loss`, each thing that goes down is shown once, in its worst loss."""
     cases = summary.cluster_cases(drill)
-    if not detailed:
-        worst = {(finding.reason, finding.name): (failure, finding) for failure, finding in reversed(cases)}
+    worst = {(finding.reason, finding.name): (failure, finding) for failure, finding in reversed(cases)}
+    if not every_loss:
         cases = [each for each in cases if worst[each[1].reason, each[1].name][0] is each[0]]
     if cases:
         remarks = [
@@ -59,7 +72,11 @@ def _cluster(drill: Drill, detailed: bool) -> Iterator[Text]:
             for failure, it in cases
         ]
         yield BLANK
-        yield from layout.remarks(remarks, most=len(remarks) if detailed else layout.MOST_REMARKS)
+        yield from layout.remarks(remarks, most=len(remarks))
+    for failure, finding in worst.values():
+        if finding.fix:
+            configuration = finding.locked_by[0].webhook.configuration
+            yield from _fix(finding.fix, loss_name(failure), *configuration.split(" ", 1))
 
 
 def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Text]:
@@ -72,10 +89,21 @@ def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Tex
         room = " No replacement pod lacks cpu or memory." * all_find_room(drill, found)
         yield paragraph(summary.node_model(drill), text(room, "green"), indent=1)
     largest_first = sorted(drill.failures, key=lambda each: -each.nodes)
-    effects = [Remark(loss_name(it), *each, "") for it in largest_first for each in summary.side_effects(it)]
+    effects = [
+        Remark(loss_name(it), title, facts, _nodes_to_add(it) if title == "Lacking room" else "")
+        for it in largest_first
+        for title, facts in summary.side_effects(it)
+    ]
     if effects:
         yield BLANK
         yield from layout.remarks(effects, most=len(effects) if detailed else layout.MOST_REMARKS)
+
+
+def _nodes_to_add(failure: Failure) -> str:
+    if not (nodes := failure.nodes_to_add):
+        return "More nodes like those that are left would not help."
+    doubt = " That may be too few." * any(each.contended for each in nodes)
+    return f"Add {'; and '.join(each.message for each in nodes)}.{doubt}"
 
 
 def _loss_rows(drill: Drill, detailed: bool, quorums: bool) -> Iterator[Row]:
@@ -94,20 +122,41 @@ def _loss_rows(drill: Drill, detailed: bool, quorums: bool) -> Iterator[Row]:
 
 def _overview(found: list[Exposure]) -> Iterator[Text]:
     rows: list[Row] = []
-    for heading, group in summary.by_heading(found):
-        rows += layout.section(heading, group, _workload_row, healthy=group[0].risk is Risk.DEGRADED)
+    for (title, colour), group in summary.by_heading(found):
+        risk, sure = group[0].risk, list(filter(_surely_recovers, group))
+        title += f": {_WHAT_TO_DO[risk]}" if risk in _WHAT_TO_DO else ""
+        if risk in (Risk.LONE, Risk.DEGRADED) and len(sure) > _MOST_RECOVERING:
+            rows += [Heading(title, f"bold {colour}"), *_shortened(group, sure)]
+        else:
+            rows += layout.section((title, colour), group, _workload_row, healthy=False)
     yield BLANK
     yield from layout.columns(["Workload", "Worst loss", "Pods", "Stuck"], rows, indent=1)
-    if remarks := [remark for each in found for remark in _remarks(each)]:
+    if remarks := _remarks(found):
         yield BLANK
         yield from layout.remarks(remarks, terse=True)
     at_risk = (each for each in found if each.risk is not Risk.DEGRADED or each.worst.effect.surviving == 0)
-    yield from layout.remarks(
+    standing = (
         Remark(name_of(each.workload.owner), title, facts, "")
         for each in at_risk
         for title, facts in summary.standing(each.worst.effect)
         if title != "Together" or not each.worst.effect.stops
     )
+    yield from layout.remarks(standing)
+
+
+def _shortened(group: list[Exposure], sure: list[Exposure]) -> list[Row]:
+    """Only those that may not recover get a row. Of the others, those that go down are named."""
+    doubtful = [each for each in group if not _surely_recovers(each)]
+    rows = layout.cut(doubtful, _workload_row, most=_MOST_LONE)
+    if group[0].risk is Risk.LONE:
+        named = some([name_of(each.workload.owner) for each in sure], most=_MOST_LONE)
+        return [*rows, Heading(f"Until rescheduled: {named}", "", indent=1)]
+    rest = f"and {len(sure):,} more" if rows else counted(len(sure), "workload")
+    return [*rows, Heading(f"{rest}, which recover", "dim", indent=1)]
+
+
+def _surely_recovers(exposure: Exposure) -> bool:
+    return not (exposure.stuck or exposure.worst.effect.contended)
 
 
 def _affected(affected: list[tuple[Affected, Failure]], detailed: bool) -> Iterator[Text]:
@@ -133,12 +182,23 @@ def _is_stuck_elsewhere(exposure: Exposure) -> bool:
     return bool(exposure.stuck and not exposure.worst.effect.stuck)
 
 
-def _remarks(exposure: Exposure) -> Iterator[Remark]:
-    if exposure.stuck:
-        failure, effect = exposure.stuck
-        when = f"without {loss_name(failure)}, " if _is_stuck_elsewhere(exposure) else ""
-        for why, _ in effect.stuck_counts():
-            yield Remark(name_of(exposure.workload.owner), why.reason.value, when + why.message, why.advice)
+def _remarks(found: list[Exposure]) -> list[Remark]:
+    """Where workloads are stuck for one reason but differ in their advice, they share the general one."""
+    stuck = [
+        (it, it.stuck.failure, why) for it in found if it.stuck for why, _ in it.stuck.effect.stuck_counts()
+    ]
+    kinds_of_advice = Counter(
+        general for general, _ in {(why.general_advice, why.advice) for *_, why in stuck}
+    )
+    return [
+        Remark(
+            name_of(exposure.workload.owner),
+            why.reason.value,
+            f"without {loss_name(failure)}, " * _is_stuck_elsewhere(exposure) + why.message,
+            (kinds_of_advice[why.general_advice] > 1 and why.general_advice) or why.advice,
+        )
+        for exposure, failure, why in stuck
+    ]
 
 
 def _details(exposure: Exposure) -> Iterator[Text]:
@@ -160,6 +220,21 @@ def _details(exposure: Exposure) -> Iterator[Text]:
         for why in effect.stuck
     ]
     yield from layout.remarks(stuck, most=len(stuck), terse=True, indent=2)
+    effects = (each.effect for each in cases if each.effect.impact is not Impact.DEGRADED)
+    worst_of_each = {each.impact: each.advice for each in reversed(list(effects))}
+    for advice in dict.fromkeys(reversed(worst_of_each.values())):
+        if advice not in {each.advice for each in stuck}:
+            yield paragraph(text(advice, "cyan"), indent=2)
+    if fixed := [(failure, effect.fix) for failure, effect in cases if effect.fix]:
+        owner, losses = workload.owner, some([loss_name(failure) for failure, _ in fixed], most=3)
+        yield from _fix(fixed[0][1], losses, owner.bare_kind, owner.name, "-n", owner.namespace)
+
+
+def _fix(fix: Fix, losses: str, kind: str, *target: str) -> Iterator[Text]:
+    """The command is never wrapped, so that it can be copied."""
+    yield paragraph(f"This fix {fix.message}. In a second drill, it helped without {losses}:", indent=2)
+    patch = json.dumps(fix.patch, separators=(",", ":"))
+    yield text("   " + shlex.join(["kubectl", "patch", kind.lower(), *target, "-p", patch]), "cyan")
 
 
 def _case_row(case: Case) -> list[Cell]:
@@ -178,4 +253,4 @@ def _legend(found: list[Exposure], detailed: bool) -> str:
     estimates = " (~ estimated)" * any(case.effect.contended for case in shown)
     pods = f"Pods: now {ARROW} surviving {ARROW} rescheduled{estimates}."
     brackets = " A reason in brackets belongs to another loss." * any(map(_is_stuck_elsewhere, found))
-    return pods if detailed else f"{pods}{brackets} For details: NAME or --all."
+    return pods if detailed else f"{pods}{brackets} For fixes: NAME or --all."

@@ -30,6 +30,7 @@ class Heading(NamedTuple):
 
     text: str
     style: str = "bold"
+    indent: int = 0
 
 
 Row = Sequence[Cell] | Heading
@@ -78,7 +79,9 @@ def columns(titles: Sequence[str], rows: Iterable[Row], *, indent: int = 0) -> I
     widths = _fitted(list(zip(*(it for it in lines if isinstance(it, list)), strict=True)), indent)
     for line in lines:
         yield from (
-            [paragraph(text(*line))] if isinstance(line, Heading) else _row(line, widths, numeric, indent)
+            [paragraph(text(line.text, line.style), indent=line.indent)]
+            if isinstance(line, Heading)
+            else _row(line, widths, numeric, indent)
         )
 
 

@@ -109,7 +109,9 @@ def listed(table: str) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for line in table.partition("\n Workload ")[2].partition("\n\n")[0].splitlines()[1:]:
         if not line.startswith(" "):
-            names = groups[line] = []
+            names = groups[re.sub(": (spread|run) .*", "", line)] = []
+        elif line.startswith(" Until rescheduled:") or "→" not in line:
+            names += re.findall(r"[\w-]+/([\w.-]+)", line)
         elif named := re.match(r" [\w-]+/(\S+)", line):
             names.append(named[1])
     return groups

@@ -1,7 +1,9 @@
 import json
+import shlex
 
 import pytest
 
+from tests.policies.drills.gates import add_webhook
 from tests.policies.scenes import Scene, ready
 from tests.webhook.cli.output.clusters import SPELLED_OUT, flowing, host, hostile, listed, printed, realistic
 
@@ -24,7 +26,7 @@ def test_a_realistic_cluster_fits_in_70_lines_and_every_workload_at_risk_has_one
     outcomes = [it for each in failures for it in each["workloads"]]
     expected = {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
     assert sorted(name for group in at_risk for name in group) == sorted(expected)
-    assert (len(recovering), " and 7 more" in table.splitlines()) == (10, True)
+    assert f" and {17 - len(recovering)} more, which recover" in table.splitlines()
 
 
 def test_cluster_dns_comes_first_then_each_zone_and_then_the_worst_workloads():
@@ -55,7 +57,7 @@ def test_cluster_dns_comes_first_then_each_zone_and_then_the_worst_workloads():
 def test_it_fits_the_terminal_and_breaks_no_word(columns, arguments):
     table = printed("drill", realistic(), *arguments, columns=columns)
 
-    assert max(map(len, table.splitlines())) <= columns
+    assert max(len(line) for line in table.splitlines() if "kubectl patch" not in line) <= columns
     assert sorted(table.split()) == sorted(printed("drill", realistic(), *arguments, columns=500).split())
 
 
@@ -64,6 +66,7 @@ def test_it_says_what_is_lacking_and_what_to_do():
 
     assert "Lacking room zone a: the pods of shop/web that fit nowhere request 2 cpu" in table
     assert "shop/web zone a 4→1→2 NoRoom" in table
+    assert "request 2 cpu Add 1 node like b1 in zone b." in table
     assert "Keep spare nodes" in table
     assert "No replacement pod lacks" not in table
 
@@ -153,3 +156,26 @@ def test_the_narrowest_table_breaks_no_title():
 
     assert max(map(len, table.splitlines())) <= 40
     assert {"Nodes", "Below", "Degraded"} <= set(table.split())
+
+
+def test_a_named_workload_shows_its_advice_and_its_fix_as_one_command():
+    scene = Scene("a1", "b1")
+    scene.deployment("web", {"a1": 2})
+    [web] = json.loads(printed("drill", scene, "-o", "json"))["failures"][0]["workloads"]
+
+    table = printed("drill", scene, "web")
+
+    *command, patch = shlex.split(next(line for line in table.splitlines() if "kubectl patch" in line))
+    assert (" ".join(command), json.loads(patch)) == ("kubectl patch deployment web -n shop -p", web["fix"])
+    assert web["advice"] in flowing(table)
+    assert "kubectl patch" not in printed("drill", scene)
+
+
+def test_every_webhook_that_goes_down_is_named_before_any_workload():
+    scene = Scene("a1", "b1")
+    for number in range(6):
+        add_webhook(scene, f"gate{number}", {"a1": 1})
+
+    top = printed("drill", scene).partition("by losing")[0]
+
+    assert all(f"gate{number}.example.com, without node a1" in top for number in range(6))
