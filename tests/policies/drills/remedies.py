@@ -15,7 +15,6 @@ class Fixable(NamedTuple):
     placed: dict[str, int]
     spec: dict
     before: tuple[str, int]
-    after: tuple[str, int] = ("Degraded", 0)
 
 
 def spread(app: str, **fields) -> dict:
@@ -29,17 +28,14 @@ def requiring(*expressions: tuple[str, str]) -> dict:
 
 
 _LINUX = ("kubernetes.io/os", "linux")
+_FOR_EVER = {"tolerations": [{"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute"}]}
 FIXABLE = {
     "lone": Fixable({"c1": 1}, {}, ("Down", 0)),
     "stacked": Fixable({"c1": 3}, {}, ("Down", 0)),
     "soft": Fixable({"c1": 3}, spread("soft", whenUnsatisfiable="ScheduleAnyway"), ("Down", 0)),
     "counting": Fixable(EVERYWHERE, spread("counting"), ("Degraded", 1)),
     "domains": Fixable(EVERYWHERE, spread("domains", minDomains=3), ("Degraded", 1)),
-    "patient": Fixable(
-        EVERYWHERE,
-        {"tolerations": [{"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute"}]},
-        ("Degraded", 1),
-    ),
+    "patient": Fixable(EVERYWHERE, _FOR_EVER | spread("patient", nodeTaintsPolicy="Honor"), ("Degraded", 1)),
     "selecting": Fixable({"c1": 3}, {"nodeSelector": dict([(ZONE, "c"), _LINUX])}, ("Down", 3)),
     "drawn": Fixable({"c1": 3}, requiring((ZONE, "c")), ("Down", 3)),
     "drawn-twice": Fixable({"c1": 3}, requiring((ZONE, "c"), _LINUX), ("Down", 3)),

@@ -220,9 +220,9 @@ def _details(exposure: Exposure) -> Iterator[Text]:
         for why in effect.stuck
     ]
     yield from layout.remarks(stuck, most=len(stuck), terse=True, indent=2)
-    effects = (each.effect for each in cases if each.effect.impact is not Impact.DEGRADED)
-    worst_of_each = {each.impact: each.advice for each in reversed(list(effects))}
-    for advice in dict.fromkeys(reversed(worst_of_each.values())):
+    widest_last = (each.effect for each in sorted(cases, key=lambda it: it.failure.nodes))
+    by_impact = {each.impact: each.advice for each in widest_last if each.impact is not Impact.DEGRADED}
+    for advice in dict.fromkeys(by_impact.values()):
         if advice not in {each.advice for each in stuck}:
             yield paragraph(text(advice, "cyan"), indent=2)
     if fixed := [(failure, effect.fix) for failure, effect in cases if effect.fix]:

@@ -26,7 +26,7 @@ def test_a_realistic_cluster_fits_in_70_lines_and_every_workload_at_risk_has_one
     outcomes = [it for each in failures for it in each["workloads"]]
     expected = {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
     assert sorted(name for group in at_risk for name in group) == sorted(expected)
-    assert f" and {17 - len(recovering)} more, which recover" in table.splitlines()
+    assert (recovering, " 17 workloads, which recover" in table.splitlines()) == ([], True)
 
 
 def test_cluster_dns_comes_first_then_each_zone_and_then_the_worst_workloads():
