@@ -51,6 +51,7 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
     started: float | None = None  # Kept only with Karpenter's do-not-disrupt, whose duration counts from it.
     gate_opened_unchecked: bool = False  # GKE made it Ready before its load balancer had checked it.
     down_at: float = 0  # When a terminating pod is due to be gone, or another turned unready, if known.
+    phase_pending: bool = False  # Its containers have yet to start, so no budget guards it.
 
     def equivalence_key(self) -> Hashable:
         """Pods with equal keys differ only in name, node and status, so one can be simulated for all.
@@ -117,6 +118,11 @@ class Budget(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
     missing: int  # How many more healthy pods it takes to meet the budget.
     observed: bool
     computed: bool = True  # False if its controller has never worked out how many disruptions it allows.
+    min_available: int | str | None = None  # A number or a percentage. An old dump has neither of these two.
+    max_unavailable: int | str | None = None
+    evicts_unready: bool = False  # Its unhealthyPodEvictionPolicy is AlwaysAllow.
+    desired: int = 0  # Its `status.desiredHealthy`.
+    sync_failed: bool = False  # Its controller cannot count the pods, and so allows nothing.
 
 
 class Extra(msgspec.Struct, frozen=True, gc=False):

@@ -148,6 +148,7 @@ class Volumes(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
     in_tree: tuple[str, ...] = ()  # Types of disks that are attached without a claim.
     disk_dirs: tuple[str, ...] = ()  # Names of the emptyDirs that are not in memory.
     data_dirs: tuple[str, ...] = ()  # Those of them that are not scratch.
+    empty_dir: bool = False  # It has one, on disk or in memory.
     host_path: bool = False
 
 

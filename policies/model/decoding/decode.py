@@ -220,6 +220,11 @@ def _budget(budget: wire.PodDisruptionBudget) -> Budget:
         missing=max(0, budget.status.desired_healthy - budget.status.current_healthy),
         observed=_is_observed(budget),
         computed=budget.status.observed_generation is not None or not is_blank,
+        min_available=budget.spec.min_available,
+        max_unavailable=budget.spec.max_unavailable,
+        evicts_unready=budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow",
+        desired=budget.status.desired_healthy,
+        sync_failed=any(each.reason == "SyncFailed" for each in budget.status.conditions),
     )
 
 

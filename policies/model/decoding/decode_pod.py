@@ -102,6 +102,7 @@ def pod_from(
         seconds(status.start_time) or None if names.DO_NOT_DISRUPT in metadata.annotations else None,
         unchecked,
         seconds(metadata.deletion_timestamp or unready_at),
+        status.phase == "Pending",
     )
 
 
@@ -293,6 +294,7 @@ def _shared_volumes(json: bytes) -> Volumes:
         ephemeral=tuple(name for name, _ in found["ephemeral"]),
         in_tree=tuple(kind for kind in sorted(IN_TREE_DISKS) if found[kind]),
         disk_dirs=tuple(name for name, source in found["emptyDir"] if not source.medium),
+        empty_dir=bool(found["emptyDir"]),
         host_path=bool(found["hostPath"]),
     )
 

@@ -1,7 +1,7 @@
 """The fields that we read of the API's JSON, under the API's own names. msgspec skips all others."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -291,8 +291,14 @@ class OwnerStatus(_Wire):
     conditions: tuple[OwnerCondition, ...] = ()
 
 
+Percentage = Annotated[str, msgspec.Meta(pattern=r"^[0-9]+%$")]
+
+
 class BudgetSpec(_Wire):
     selector: LabelSelector | None = None
+    min_available: int | Percentage | None = None
+    max_unavailable: int | Percentage | None = None
+    unhealthy_pod_eviction_policy: str = ""
 
 
 class BudgetStatus(_Wire):
@@ -300,6 +306,7 @@ class BudgetStatus(_Wire):
     disruptions_allowed: int | None = None
     current_healthy: int = 0
     desired_healthy: int = 0
+    conditions: tuple[Condition, ...] = ()
 
 
 class Object(_Wire, tag_field="kind", tag=True):
