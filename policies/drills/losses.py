@@ -28,14 +28,30 @@ def losses_for(lose: Sequence[str], nodes: NodeSet) -> tuple[list[Loss], list[st
     asked = [each.partition("=") for each in lose]
     keys = dict.fromkeys(SHORT_KEYS.get(key, key) for key, equals, _ in asked if not equals)
     pairs = dict.fromkeys((SHORT_KEYS.get(key, key), value) for key, equals, value in asked if equals)
-    for key in (*keys, *(key for key, _ in pairs)):
-        if key != names.HOSTNAME and not _labelled(key, nodes):
-            known = listed({label for node in nodes for label in node.labels})
-            raise InputError(f"no node has the label {key!r}; the nodes' labels are {known}")
+    _require_labels((*keys, *(key for key, _ in pairs)), nodes)
     in_turn = keys if lose else SHORT_KEYS.values()
     losses = [_together(list(pairs), nodes)] if pairs else []
     losses += [loss for key in in_turn for loss in _each_domain(key, nodes)]
     return losses, [warning for key in in_turn if (warning := _left_out(key, nodes))]
+
+
+def nodes_with(labels: Sequence[str], nodes: NodeSet, *, option: str) -> NodeSet:
+    """Those that have any of the labels, each KEY=VALUE as for `--lose`. Raises InputError."""
+    pairs = []
+    for key, equals, value in (each.partition("=") for each in labels):
+        _require_labels([key := SHORT_KEYS.get(key, key)], nodes)
+        if not equals:
+            known = listed(each.domain for each in _each_domain(key, nodes))
+            raise InputError(f"{option} takes KEY=VALUE; the values of {key} are {known}")
+        pairs.append((key, value))
+    return _together(pairs, nodes, option).nodes
+
+
+def _require_labels(keys: Iterable[str], nodes: NodeSet) -> None:
+    for key in keys:
+        if key != names.HOSTNAME and not _labelled(key, nodes):
+            known = listed({label for node in nodes for label in node.labels})
+            raise InputError(f"no node has the label {key!r}; the nodes' labels are {known}")
 
 
 def _each_domain(key: str, nodes: NodeSet) -> list[Loss]:
@@ -57,7 +73,7 @@ def _in_a_domain(key: str, nodes: NodeSet) -> NodeSet:
     return nodes.where(lambda node: zone_of(node) is not None) if key == names.ZONE else nodes.labelled(key)
 
 
-def _together(pairs: list[tuple[str, str]], nodes: NodeSet) -> Loss:
+def _together(pairs: list[tuple[str, str]], nodes: NodeSet, option: str = "--lose") -> Loss:
     lost = nodes.none()
     for key, value in pairs:
         found = _labelled(key, nodes, [value])
@@ -65,7 +81,7 @@ def _together(pairs: list[tuple[str, str]], nodes: NodeSet) -> Loss:
             # A node's name and its hostname label may differ, and `kubectl get nodes` shows the name.
             found = nodes.named([value]) or _with_short_name(value, nodes)
         if not found:
-            hint = "; give each value a --lose of its own" if "," in value else ""
+            hint = f"; give each value a {option} of its own" if "," in value else ""
             known = listed(each.domain for each in _each_domain(key, nodes))
             raise InputError(f"no node has {key}={value}; the values are {known}{hint}")
         lost |= found

@@ -30,7 +30,7 @@ def protection(pod: Pod, policy: Policy, snapshot: Snapshot, now: float) -> Bloc
     for why, advice in _protections(pod, policy, snapshot):
         return Block(Reason.PROTECTED, f"pod {pod.name} {why}", advice)
     try:
-        return lost_for_good(pod, snapshot) or _do_not_disrupt(pod, now)
+        return lost_for_good(pod, snapshot) or do_not_disrupt(pod, now)
     except CannotPredict as error:
         return cannot_predict(str(error))
 
@@ -48,7 +48,7 @@ def _opt_outs(pod: Pod) -> Iterator[str]:
     )
 
 
-def _do_not_disrupt(pod: Pod, now: float) -> Block | None:
+def do_not_disrupt(pod: Pod, now: float) -> Block | None:
     """Karpenter's annotation. A duration counts from the pod's start, and any other value never expires."""
     if (value := pod.annotations.get(names.DO_NOT_DISRUPT)) is None:
         return None

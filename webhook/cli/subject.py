@@ -10,6 +10,7 @@ from podspread.policies import kinds
 from podspread.policies.config.load import load_config
 from podspread.policies.config.schema import Config
 from podspread.policies.errors import InputError
+from podspread.policies.eviction.context import Context
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner import Plan, make_plan
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -62,6 +63,12 @@ class Subject(NamedTuple):
             home=self.installed.namespace if self.installed else None,
             progress=progress.planning,
         )
+
+    def context(self, *, now: float) -> Context:
+        """What the reconciler would decide by."""
+        home = self.installed.namespace if self.installed else None
+        ledger = self._ledger() or Ledger()
+        return Context(snapshot=self.snapshot, config=self.config, now=now, ledger=ledger, home=home)
 
     def _ledger(self) -> Ledger | None:
         """Adds a warning if it is unreadable."""

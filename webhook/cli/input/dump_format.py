@@ -41,6 +41,7 @@ FIELDS = (
     "pod-level allocations",  # With extendedResourceClaimStatus.
     "Services' traffic policies",  # With type, ports and publishNotReadyAddresses.
     "programs",  # With podspread.dev/quorum, needs and accept-risk.
+    "budgets' specs",  # With their conditions.
 )
 
 # What the API server gives a pod that has no such toleration, but for its time limit.

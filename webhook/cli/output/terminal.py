@@ -93,6 +93,9 @@ class Progress:
     def drilling(self, done: int, total: int) -> None:
         self._update(f"Losing nodes: {done / total:.0%}")
 
+    def draining(self, share: float) -> None:
+        self._update(f"Draining nodes: {share:.0%}")
+
     def _update(self, text: str) -> None:
         if self._enabled and time.monotonic() > self._drawn + _REDRAW_AFTER:
             self.show(text)
