@@ -1,6 +1,7 @@
 """The plain-HTTP port of a long-running command: metrics and probes. Also, where listeners bind."""
 
 import asyncio
+import json
 import os
 import socket
 import threading
@@ -33,7 +34,7 @@ def listen(port: int) -> socket.socket:
 
 
 class StatusServer:
-    """Answers /metrics, /healthz, /readyz and /moves/ID. It takes its port when made.
+    """Answers /metrics, /healthz, /readyz, /moves/ID and /evictions. It takes its port when made.
 
     One thread serves all connections, and another renders the metrics, so no client can hold up a probe.
     The servers of http.server and prometheus_client would start a thread for each client, without a bound.
@@ -47,8 +48,9 @@ class StatusServer:
         ready: Callable[[], bool],
         healthy: Callable[[], bool] = lambda: True,
         knows_move: Callable[[str], bool] = lambda _: False,
+        evictions: Callable[[], list[str]] = list,
     ) -> None:
-        self._metrics, self._knows_move = metrics, knows_move
+        self._metrics, self._knows_move, self._evictions = metrics, knows_move, evictions
         self._probes = {"/readyz": ready, "/healthz": healthy}
         self._listener = listen(port)
         self.port: int = self._listener.getsockname()[1]
@@ -84,6 +86,9 @@ class StatusServer:
             async with self._scrapes:
                 body = await asyncio.get_running_loop().run_in_executor(self._renderer, self._metrics)
                 await _send(writer, HTTPStatus.OK, "text/plain; version=0.0.4", body)
+        elif (method, path) == ("GET", "/evictions"):
+            async with self._scrapes:
+                await _send(writer, HTTPStatus.OK, "application/json", json.dumps(self._evictions()).encode())
         else:
             status = self._status(path) if method == "GET" else HTTPStatus.NOT_IMPLEMENTED
             await _send(writer, status, "text/plain", f"{status.phrase}\n".encode())

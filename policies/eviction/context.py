@@ -17,4 +17,6 @@ class Context(Scope, frozen=True, kw_only=True):
     # When each top owner was last seen to lose a pod. No Kubernetes object keeps that time.
     lost_pod_at: Mapping[OwnerRef, float] = {}
     surge_refused: Mapping[OwnerRef, Block] = {}  # Where the API server keeps refusing to detach a pod.
+    # Since when someone has been evicting from each cordoned node. Only the reconciler can see that.
+    drain_began: Mapping[str, float] = {}
     as_if_resumed: bool = False  # Only for `plan`, to show what would follow if every pause were lifted.

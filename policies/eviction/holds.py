@@ -1,8 +1,10 @@
 """What holds up every move of a workload. `protections` has the checks on a single pod.
 
 After a *stop*, no move is looked for. A *wait* only delays a move that has been found.
+An evacuation that a drain is waiting for passes the holds that could outlast the drain.
 """
 
+import math
 from collections.abc import Iterator
 
 from podspread.policies import names
@@ -11,30 +13,40 @@ from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.config.windows import next_open
 from podspread.policies.errors import InputError
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.drains import blocking_since
 from podspread.policies.eviction.outage import Outage
 from podspread.policies.eviction.rate_limits import rate_limit_waits
 from podspread.policies.model.pause import Pause, pause_in
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
 from podspread.policies.skew.groups import SiblingGroup
 
+_LONGEST_DRAIN = 3600  # By default, no managed provider waits longer for a node.
+_RETRY_IN_A_DRAIN = 60
+
 
 def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> Iterator[Block]:
     for block in pauses(group, context, evacuation=evacuation):
         if not (context.as_if_resumed and block.reason is Reason.PAUSED):
             yield block
-    yield from _degradation(context)
+    drain_began = blocking_since(group.pods, context) if evacuation else math.inf
+    yield from _degradation(context, blocks_a_drain=drain_began < math.inf)
     for top in group.owners:
-        last = context.ledger.last_move_of(top)
-        if last and context.now < last.until:
-            message = f"{last.failure}; no move until {clock_time(last.until)}"
+        if not (last := context.ledger.last_move_of(top)):
+            continue
+        hurried = last.ended < drain_began + _LONGEST_DRAIN < math.inf
+        if context.now < (
+            until := min(last.until, last.ended + _RETRY_IN_A_DRAIN) if hurried else last.until
+        ):
+            message = f"{last.failure}; no move until {clock_time(until)}"
             advice = "Wait. If it recurs, find what makes the moves fail or undoes them."
-            yield Block(Reason.BACKING_OFF, message, advice, last.until)
+            yield Block(Reason.BACKING_OFF, message, advice, until)
 
 
 def waits(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> tuple[Block, ...]:
     """Rate limits are reported only once the policy's mode and windows allow the move."""
     limits = rate_limit_waits(group, context, evacuation=evacuation)
-    return tuple(_policy_waits(group.policy, context)) or tuple(limits)
+    blocks_a_drain = evacuation and blocking_since(group.pods, context) < math.inf
+    return tuple(_policy_waits(group.policy, context, blocks_a_drain=blocks_a_drain)) or tuple(limits)
 
 
 def pauses(group: SiblingGroup, context: Context, *, evacuation: bool) -> Iterator[Block]:
@@ -66,24 +78,26 @@ def paused(
         yield Block(Reason.PAUSED, message, f"Remove the annotation {names.PAUSED}.")
 
 
-def _policy_waits(policy: Policy, context: Context) -> Iterator[Block]:
+def _policy_waits(policy: Policy, context: Context, *, blocks_a_drain: bool) -> Iterator[Block]:
     if policy.mode is not Mode.ENFORCE:
         advice = "Set mode: enforce to let podspread make these moves."
         yield Block(Reason.NOT_ENFORCED, f"policy {policy.name} is in mode {policy.mode}", advice)
     elif not context.config.reconciler.enabled:
         advice = "Set reconciler.enabled: true to let podspread make these moves."
         yield Block(Reason.NOT_ENFORCED, "the reconciler is not enabled", advice)
-    if (opens := next_open(policy.rebalance.windows, context.now)) > context.now:
+    if not blocks_a_drain and (opens := next_open(policy.rebalance.windows, context.now)) > context.now:
         advice = "Wait, or change the policy's rebalance.windows."
         yield Block(Reason.OUTSIDE_WINDOW, f"the next window opens at {clock_time(opens)}", advice, opens)
 
 
-def _degradation(context: Context) -> Iterator[Block]:
+def _degradation(context: Context, *, blocks_a_drain: bool) -> Iterator[Block]:
     if context.outage and context.outage.shifted:
         message = f"a zonal shift has taken {context.outage.place} out of service"
         yield Block(
             Reason.CLUSTER_DEGRADED, message, "End the shift once the zone is well. Moves then resume."
         )
+        return
+    if blocks_a_drain:  # The nodes that an upgrade shuts down or reboots can look like an outage.
         return
     outage = Outage("a zone", context.ledger.outage_at)
     if context.outage and context.outage.at >= outage.at:

@@ -1,6 +1,7 @@
 """The next move of each sibling group, or why there is none. The reconciler and `plan` both ask here."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import msgspec
@@ -11,15 +12,24 @@ from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.config.windows import next_open
 from podspread.policies.eviction import holds
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.drains import blocking_since
 from podspread.policies.eviction.protections import protection
 from podspread.policies.eviction.readiness import ready_since, why_not_ready
 from podspread.policies.eviction.unlisted import unlisted
+from podspread.policies.model import Pod
 from podspread.policies.model.steering import Pin
 from podspread.policies.moves.back_off import undone
 from podspread.policies.moves.ledger import LastMove
 from podspread.policies.moves.observation import generation_of
 from podspread.policies.planner.best_move import best_move
-from podspread.policies.planner.evacuation import best_evacuation, must_evacuate, pods_to_evacuate
+from podspread.policies.planner.evacuation import (
+    best_evacuation,
+    must_evacuate,
+    next_to_leave,
+    pods_to_evacuate,
+    room_kept_for_drains,
+    will_block_a_drain,
+)
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.new_nodes.trial import move_to_new_node
 from podspread.policies.planner.new_nodes.wanted import Request, requests_for_spread, shares_one_node
@@ -66,14 +76,25 @@ def decide(subjects: Iterable[Decision], context: Context, reservations: Reserva
 
     def order(each: Decision) -> tuple[object, ...]:
         group = each.group
-        return urgency(group.policy, context.now), spent[group.namespace], group.owners
+        pods = () if each.simulated else group.pods  # Reading them all in each round would slow `plan` down.
+        return urgency(group.policy, pods, context), spent[group.namespace], group.owners
 
     return [_guarded(each, context, reservations) for each in sorted(subjects, key=order)]
 
 
-def urgency(policy: Policy, now: float) -> tuple[bool, bool, bool]:
-    """Enforced groups sort first, then those in a window, then those that a `match` chose."""
-    return policy.mode is not Mode.ENFORCE, next_open(policy.rebalance.windows, now) > now, not policy.match
+def urgency(policy: Policy, pods: Sequence[Pod], context: Context) -> tuple[float, ...]:
+    """Enforced groups sort first, then those that block a drain, earliest drain first, then those in a
+    window, then those that a `match` chose, then those that a drain will have to wait for.
+    """
+    to_evacuate = pods if policy.rebalance.evacuate else ()
+    since = blocking_since(to_evacuate, context)
+    return (
+        policy.mode is not Mode.ENFORCE,
+        since,
+        since == math.inf and next_open(policy.rebalance.windows, context.now) > context.now,
+        not policy.match,
+        not (to_evacuate and will_block_a_drain(to_evacuate, context.snapshot)),
+    )
 
 
 def _guarded(subject: Decision, context: Context, reservations: Reservations) -> Decision:
@@ -106,13 +127,16 @@ def _evacuate(
         return replace(subject, blocks=stops)
     found = best_evacuation(occupancy, context, reservations)
     if isinstance(found, list):
-        pods = pods_to_evacuate(occupancy)
+        pods = next_to_leave(occupancy, context)
         movable = (pod for pod in pods if not protection(pod, group.policy, context.snapshot, context.now))
         requests = (Request(pod, "another node", Pin(), evacuation=True) for pod in islice(movable, 1))
         found = _ask_for_room(found, requests, occupancy, context, reservations)
     if isinstance(found, list):
         return replace(subject, blocks=tuple(found))
-    return replace(subject, move=found, blocks=() if subject.simulated else _waits(group, found, context))
+    if subject.simulated:
+        return replace(subject, move=found)
+    kept = room_kept_for_drains(found, context, reservations)
+    return replace(subject, move=found, blocks=(kept,) if kept else _waits(group, found, context))
 
 
 def _rebalance(
@@ -180,7 +204,7 @@ def _stops(group: SiblingGroup, context: Context, *, evacuating: bool = False) -
 
 def _waits(group: SiblingGroup, move: Move, context: Context) -> tuple[Block, ...]:
     waits = holds.waits(group, context, evacuation=move.evacuation)
-    return waits or tuple(move.method.waits(group.namespace, context))
+    return waits or tuple(move.method.waits(move, context))
 
 
 def _undone(move: Move, layout: Layout, context: Context) -> LastMove | None:

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, OwnerRef, Pod
+from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
 from podspread.policies.reasons import Block, failed_with
-from podspread.policies.scheduler.filters.resources import Resources
+from podspread.policies.scheduler.filters.resources import Resources, needs_of
+from podspread.policies.selection.daemons import belongs_to_node
 from podspread.policies.simulation.pending import PendingPods
 from podspread.policies.simulation.replacement import replacement_for
 from podspread.policies.skew.groups import SiblingGroup
@@ -25,6 +27,7 @@ class Reservations:
         self._context, self._snapshot = context, context.snapshot
         self._leaving: dict[tuple[str, str], Pod | None] = {}  # With what holds the replacement's room.
         self._pending = PendingPods(self._snapshot)
+        self._to_drain: dict[str, Counter[str]] = {}  # By resource, then by node.
         for move in context.ledger.moves.values():
             self._hold_open_move(move)
         self._pending.settle()
@@ -56,6 +59,16 @@ class Reservations:
     def is_leaving(self, pod: Pod) -> bool:
         """Whether a move is about to evict the pod, although it may not be terminating yet."""
         return (pod.namespace, pod.name) in self._leaving
+
+    def fullest_draining(self, resource: str, count: int) -> list[tuple[str, int]]:
+        """The draining nodes whose pods will need most of the resource elsewhere, as of the first call."""
+        if resource not in self._to_drain:
+            loads = self._to_drain[resource] = Counter()
+            for node in self._snapshot.nodes.having(is_draining):
+                for pod in self._snapshot.pods.on(node.name):
+                    if not (pod.terminating or belongs_to_node(pod, self._context.config)):
+                        loads[node.name] += needs_of(pod).get(resource, 0)
+        return self._to_drain[resource].most_common(count)
 
     def contested(self, new: Pod) -> Iterator[tuple[Block, NodeSet]]:
         """The nodes that may be unable to hold both this pod and those that could not be simulated."""

@@ -91,4 +91,4 @@ def _queued_behind(group: SiblingGroup, move: Move, context: Context) -> tuple[B
     if any(map(context.ledger.move_of, group.owners)):
         return (not_settled("a move is under way"),)
     limits = rate_limit_waits(group, context, evacuation=move.evacuation)
-    return (*limits, *move.method.waits(group.namespace, context))
+    return (*limits, *move.method.waits(move, context))

@@ -5,6 +5,11 @@ from podspread.policies.config.schema import Config, Mode
 from podspread.policies.model import Pod
 
 
+def belongs_to_node(pod: Pod, config: Config) -> bool:
+    """A drain leaves a daemon pod or a static pod where it is, and a new node gets its own."""
+    return names.MIRROR in pod.annotations or is_daemon(pod, config)
+
+
 def is_daemon(pod: Pod, config: Config) -> bool:
     # Cluster Autoscaler checks only the kind, so a DaemonSet of any API group counts.
     if pod.controller and pod.controller.bare_kind == "DaemonSet":

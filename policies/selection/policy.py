@@ -3,12 +3,12 @@
 from podspread.policies import names
 from podspread.policies.config.schema import Config, Policy
 from podspread.policies.model import Pod
-from podspread.policies.selection.daemons import is_daemon
+from podspread.policies.selection.daemons import belongs_to_node
 
 
 def choose(pod: Pod, config: Config, namespace_policy: str | None) -> Policy | None:
     """The pod's own label decides, then a policy's `match`, then the label of its namespace."""
-    if names.MIRROR in pod.annotations or is_daemon(pod, config):
+    if belongs_to_node(pod, config):
         return None
     matching = config.matching(pod.namespace, pod.labels)
     name = _named(pod, matching, namespace_policy)

@@ -7,10 +7,12 @@ from itertools import islice
 from msgspec.structs import replace
 
 from podspread.policies import names
+from podspread.policies.config.schema import Config
 from podspread.policies.model import Node, NodeSet, Pod, Requirement
 from podspread.policies.model.spec import CORDON
 from podspread.policies.scheduler.filters.resources import needs_of
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.selection.daemons import belongs_to_node
 from podspread.policies.simulation.preemption import fits_without
 
 _SAMPLE = 20  # A new node is taken to resemble one of this many nodes of its kind.
@@ -47,11 +49,18 @@ def made_for(pod: Pod, node: Node) -> Node:
     return replace(node, taints=tuple(tolerated), allocatable=needs_of(pod))
 
 
-def fits_a_new_node(pod: Pod, like: NodeSet, snapshot: Snapshot) -> bool:
-    """Whether the pod would fit on an empty node like one of these. Raises CannotPredict."""
+def fits_a_new_node(pod: Pod, like: NodeSet, snapshot: Snapshot, config: Config) -> bool:
+    """Whether the pod would fit beside the daemons of a node like one of these. Raises CannotPredict."""
     if not like:  # There is no node to try, so rule out what could tie the pod to the existing ones.
         return not (pod.volumes.claims or pod.spec.affinity or pod.device_claims)
-    return any(fits_without(snapshot.pods.on(it.name), pod, it, snapshot) for it in islice(like, _SAMPLE))
+
+    def fits(node: Node) -> bool:
+        others = (
+            it for it in snapshot.pods.on(node.name) if it.terminating or not belongs_to_node(it, config)
+        )
+        return fits_without(others, pod, node, snapshot)
+
+    return any(map(fits, islice(like, _SAMPLE)))
 
 
 @contextmanager

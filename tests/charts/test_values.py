@@ -93,6 +93,17 @@ def test_on_the_hosts_network_a_rollout_needs_no_spare_node():
     assert deployment["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 1
 
 
+@pytest.mark.parametrize(
+    ("mode", "evacuate", "policies"),
+    [("enforce", True, ["Ignore"]), ("enforce", False, []), ("mutate", True, [])],
+)
+def test_the_webhook_is_shown_evictions_only_for_evacuation_and_cannot_fail_them(mode, evacuate, policies):
+    values = {"mode": mode, "policies": {"default": {"rebalance": {"evacuate": evacuate}}}}
+    entries = render(values | {"webhook": {"failurePolicy": "Fail"}}).entries
+
+    assert [it["failurePolicy"] for name, it in entries.items() if name == "evictions"] == policies
+
+
 def test_under_observe_the_webhook_cannot_fail_closed():
     entries = render({"mode": "observe", "webhook": {"failurePolicy": "Fail"}}).entries
 

@@ -12,6 +12,7 @@ from podspread.webhook.admission.handler import AdmissionHandler
 from podspread.webhook.admission.metrics import Metrics, Result
 from podspread.webhook.admission.review import (
     NotAReviewError,
+    Request,
     Review,
     read_review,
     read_review_without_object,
@@ -23,7 +24,10 @@ _JSON = "application/json"
 
 
 def create_app(
-    handler: AdmissionHandler, metrics: Metrics, served: Callable[[], Served | None] = lambda: None
+    handler: AdmissionHandler,
+    metrics: Metrics,
+    served: Callable[[], Served | None] = lambda: None,
+    note_eviction: Callable[[Request], None] = lambda _: None,
 ) -> Flask:
     app = Flask(__name__, static_folder=None)
     bodies = Bodies()
@@ -52,6 +56,14 @@ def create_app(
     @app.post("/probe")
     def probe() -> Response:
         return respond(answer_probe)
+
+    def answer_eviction(review: Review) -> bytes:
+        note_eviction(review.request)
+        return review.allow()
+
+    @app.post("/evictions")
+    def evictions() -> Response:
+        return respond(answer_eviction)
 
     @app.errorhandler(HTTPException)
     def refuse(error: HTTPException) -> Response:

@@ -7,6 +7,7 @@ from podspread.policies.config.schema import Config
 from podspread.webhook.admission.app import create_app
 from podspread.webhook.admission.cache import AdmissionCache
 from podspread.webhook.admission.certificates.reloader import CertificateReloader
+from podspread.webhook.admission.evictions import RecentEvictions
 from podspread.webhook.admission.handler import AdmissionHandler
 from podspread.webhook.admission.metrics import Metrics
 from podspread.webhook.admission.server.application import Server
@@ -24,7 +25,7 @@ def run_webhook(
     drain: float,
 ) -> NoReturn:
     """Binds its ports before the worker starts, so that a port in use fails the command."""
-    metrics, draining = Metrics(config), threading.Event()
+    metrics, draining, evictions = Metrics(config), threading.Event(), RecentEvictions()
     metrics.gauge(
         "podspread_certificate_expiry_timestamp_seconds",
         "When the certificate being served expires; 0 while there is none.",
@@ -43,7 +44,11 @@ def run_webhook(
 
     if metrics_port is not None:
         status = StatusServer(
-            port=metrics_port, metrics=metrics.render, ready=ready, knows_move=cache.steering.knows
+            port=metrics_port,
+            metrics=metrics.render,
+            ready=ready,
+            knows_move=cache.steering.knows,
+            evictions=evictions.pods,
         )
 
     def start() -> None:
@@ -53,5 +58,5 @@ def run_webhook(
             status.start()
         log("serving", port=port, metricsPort=status and status.port, mode=config.mode)
 
-    app = create_app(AdmissionHandler(config, cache, metrics), metrics, certificates.served)
+    app = create_app(AdmissionHandler(config, cache, metrics), metrics, certificates.served, evictions.note)
     Server(app, listener, tls=lambda: certificates.context, start=start, drain=drain, draining=draining).run()

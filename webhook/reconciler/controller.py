@@ -14,7 +14,13 @@ from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.events import Reporter
 from podspread.webhook.reconciler.leader import Leader, Writers
 from podspread.webhook.reconciler.metrics import Metrics
-from podspread.webhook.reconciler.moves.webhook_check import AskWebhook, WebhookCheck, ask_over_http
+from podspread.webhook.reconciler.moves.webhook_check import (
+    AskEvictions,
+    AskWebhook,
+    WebhookCheck,
+    ask_over_http,
+    evictions_over_http,
+)
 from podspread.webhook.reconciler.pods.leftovers import overdue
 from podspread.webhook.reconciler.pods.scheduling_gates import SteeringGates, gated_since
 from podspread.webhook.reconciler.state import ContextSource, LeaderLedger
@@ -32,6 +38,7 @@ class Controller:
         snapshot: Snapshot,
         wake: Callable[[], None],
         ask_webhook: AskWebhook = ask_over_http,
+        ask_evictions: AskEvictions = evictions_over_http,
     ) -> None:
         self._env = env
         self.metrics = Metrics()
@@ -40,7 +47,7 @@ class Controller:
         self._contexts = ContextSource(env, self.cache, LeaderLedger(self.store, env.leading))
         events = None if env.dry_run else EventWriter(env.api, env.runtime)
         self._reporter = Reporter(self.cache, self.metrics, events)
-        webhooks = WebhookCheck(env, ask_webhook)
+        webhooks = WebhookCheck(env, ask_webhook, ask_evictions)
         self._writers = None if env.dry_run else Writers(env, self._contexts, self._reporter, webhooks, wake)
         steers = not env.dry_run and env.config.mode is not Mode.OBSERVE
         self._steering_gates = SteeringGates(env, self.store) if steers else None

@@ -16,6 +16,7 @@ from podspread.policies.planner.survey import Survey, survey
 from podspread.policies.reasons import Block, degraded
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.webhook.reconciler.cache import Changes
+from podspread.webhook.reconciler.drains import Drains
 from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.events import Reporter
 from podspread.webhook.reconciler.moves.executor import Executor
@@ -45,6 +46,7 @@ class Writers:
         wake: Callable[[], None],
     ) -> None:
         self.moves = Tracker(env, contexts, Executor(env, contexts, webhooks), reporter, wake)
+        self.drains = Drains(env.runtime, webhooks, contexts.drain_began)
         self.annotator = Annotator(env)
         self.affinity_gates = AffinityGates(env)
         self.stranded = StrandedPods(env, contexts, reporter)
@@ -96,6 +98,8 @@ class Leader:
         with self._contexts.locked() as context:
             changes = self._cache.take_changes()
             changes.controllers |= finished
+            if self._writers:
+                changes.controllers |= self._writers.drains.review(context)
             changes.placements |= bool(finished)  # A move may have held room, and ended, between two turns.
             self._note_ledger(context.ledger, changes)
             self._check_labels(changes.namespaces, context)

@@ -166,8 +166,8 @@ def _order_of_decisions(context: Context) -> Callable[[OwnerRef], tuple[object, 
     snapshot, spent = context.snapshot, cache(partial(context.ledger.spent_by_namespace, context.now))
 
     def order(top: OwnerRef) -> tuple[object, ...]:
-        pods = (pod for each in controllers_under(top, snapshot) for pod in snapshot.pods.controlled_by(each))
-        policy = context.policy_of(pod) if (pod := next(pods, None)) else None
-        return not policy, urgency(policy, context.now) if policy else (), spent()[top.namespace], top
+        pods = [pod for each in controllers_under(top, snapshot) for pod in snapshot.pods.controlled_by(each)]
+        policy = context.policy_of(pods[0]) if pods else None
+        return not policy, urgency(policy, pods, context) if policy else (), spent()[top.namespace], top
 
     return order

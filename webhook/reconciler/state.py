@@ -38,6 +38,7 @@ class ContextSource:
     def __init__(self, env: Environment, cache: ClusterCache, ledger: LeaderLedger) -> None:
         self._env, self.cache, self.ledger = env, cache, ledger
         self.surge_refused: dict[OwnerRef, Block] = {}
+        self.drain_began: dict[str, float] = {}
         self._outage: Outage | None = None
 
     @contextmanager
@@ -54,6 +55,7 @@ class ContextSource:
                 home=self._env.installation.namespace,
                 lost_pod_at=cache.lost_pod_at,
                 surge_refused=self.surge_refused,
+                drain_began=self.drain_began,
             )
 
     def _latest_outage(self) -> Outage | None:

@@ -39,7 +39,7 @@
 
 {{/*
 What the policies ask of surge, as a JSON object. `planned` is set if any has a surge method, `performed` if such a
-policy is also enforced, and `requestsRoom` if an enforced one has requestRoom.
+policy is also enforced, `requestsRoom` if an enforced one has requestRoom, and `evacuates` if one has evacuate.
 */}}
 {{- define "podspread.surge" -}}
 {{- $config := include "podspread.config" . | fromYaml -}}
@@ -49,6 +49,9 @@ policy is also enforced, and `requestsRoom` if an enforced one has requestRoom.
     {{- $_ := set $surge "planned" true -}}
     {{- if and $config.reconciler.enabled (eq $config.mode "enforce") (eq (dig "mode" "enforce" .) "enforce") -}}
       {{- $_ := set $surge "performed" true -}}
+      {{- if dig "rebalance" "evacuate" false . -}}
+        {{- $_ := set $surge "evacuates" true -}}
+      {{- end -}}
       {{- if dig "rebalance" "requestRoom" false . -}}
         {{- $_ := set $surge "requestsRoom" true -}}
       {{- end -}}

@@ -24,6 +24,7 @@ spec:
       from: {{ toJson . }}
       {{- end }}
     # Before an eviction, the reconciler asks every webhook replica on this port whether it knows the move.
+    # It also asks there which evictions they have seen.
     - ports: [{port: metrics, protocol: TCP}]
       from: {{ prepend ($policy.metricsFrom | default list) $peer.reconciler | toJson }}
   egress:

@@ -54,7 +54,7 @@ class Method(ABC):
         """What the workload could lose by this method, whatever the target. Raises CannotPredict."""
         return None
 
-    def waits(self, namespace: str, context: Context) -> Iterable[Block]:
+    def waits(self, move: Move, context: Context) -> Iterable[Block]:
         """The rate limits that only this method has."""
         return ()
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from podspread.policies.config.schema import Policy
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.drains import blocks_a_drain
 from podspread.policies.eviction.rate_limits import room_request_waits
 from podspread.policies.moves.facts import Action, Fact
 from podspread.policies.moves.ledger import MoveRecord, Phase
@@ -38,8 +39,10 @@ class RequestNode(Surge):
 
     steps = _STEPS
 
-    def waits(self, namespace: str, context: Context) -> Iterable[Block]:
-        return room_request_waits(namespace, context)
+    def waits(self, move: Move, context: Context) -> Iterable[Block]:
+        if move.evacuation and blocks_a_drain(move.pod, context):
+            return ()
+        return room_request_waits(move.pod.namespace, context)
 
     def recorded(self, move: Move, record: MoveRecord, context: Context) -> MoveRecord:
         return replace(

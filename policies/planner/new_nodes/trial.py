@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.drains import blocks_a_drain
 from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.steering import own_node_rule
@@ -35,7 +36,10 @@ def move_to_new_node(
     if not request.evacuation and (block := budget_to_respect(old, occupancy.group.policy, snapshot)):
         return block
     assert old.controller
-    if block := REQUEST_NODE.budget_refusal(old, snapshot) or why_no_more_nodes(old.controller, context):
+    if block := REQUEST_NODE.budget_refusal(old, snapshot):
+        return block
+    drain_waits = request.evacuation and blocks_a_drain(old, context)
+    if not drain_waits and (block := why_no_more_nodes(old.controller, context)):
         return block
     source = snapshot.node(old.node)
     assert source
@@ -50,7 +54,7 @@ def move_to_new_node(
             return None
         with snapshot.fork() as trial:
             REQUEST_NODE.depart(old, trial)
-            if trial.fit(new, nodes).nodes or not fits_a_new_node(new, nodes, trial):
+            if trial.fit(new, nodes).nodes or not fits_a_new_node(new, nodes, trial, context.config):
                 return None
             if victim := ordinary_victim(new, nodes, trial):
                 who = f"pod {victim.namespace}/{victim.name}"

@@ -32,7 +32,7 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """The reconciler keeps one for every top owner, so it is small."""
 
     policy: str
-    urgency: tuple[bool, ...]
+    urgency: tuple[float, ...]
     owners: tuple[OwnerRef, ...]  # This owner, and any that share a sibling group with it.
     keys: tuple[KeyStatus, ...]
     skewed: bool  # One of its sibling groups is.
@@ -67,7 +67,7 @@ def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Conte
     times = (block.until for each in blocked if not _is_queued(each) for block in each.blocks)
     return WorkloadStatus(
         policy=group.policy.name,
-        urgency=urgency(group.policy, now),
+        urgency=urgency(group.policy, group.pods, context),
         owners=group.owners,
         keys=key_statuses(top, decisions, context),
         skewed=decisions[0].layout.skewed,

@@ -11,12 +11,14 @@ _SPREAD = {
 }
 _THREE_ZONES = _SPREAD | {"zone": _SPREAD["zone"] | {"domains": ["a", "b", "c"]}}
 _ROOM = {"method": "surge", "requestRoom": True}
+_HARDLY_EVER = {"schedule": "0 0 29 2 *", "duration": "1m"}
 VALUES = {
     "policies": {
         "default": {"spread": _SPREAD, "rebalance": {"method": "surge"}},
         "only": {"spread": _SPREAD, "rebalance": {"method": "surgeOnly"}},
         "hasty": {"spread": _SPREAD, "rebalance": {"method": "surge", "moveTimeout": "3s"}},
         "evacuating": {"spread": _SPREAD, "rebalance": _ROOM | {"evacuate": True}},
+        "frozen": {"spread": _SPREAD, "rebalance": {"evacuate": True, "windows": [_HARDLY_EVER]}},
         "room": {"spread": _SPREAD, "rebalance": _ROOM},
         "three-zones": {"spread": _THREE_ZONES, "rebalance": _ROOM},
         "hasty-room": {"spread": _SPREAD, "rebalance": _ROOM | {"roomTimeout": "5s"}},

@@ -299,6 +299,21 @@ def test_kubectl_drain_empties_a_node_under_a_budget_that_allows_nothing(scene):
     assert (web.availability.minimum, web.availability.maximum) == (4, 5)
 
 
+def test_of_two_cordoned_nodes_only_the_one_that_kubectl_drains_is_evacuated_outside_the_window(scene):
+    scene.cluster.create(objects.budget("web", scene.name, maxUnavailable=0))
+    web = Watched(scene, {"a1": 1, "a2": 1, "b1": 0})
+    scene.cluster.annotate(web.workload, {"podspread.dev/paused": "rebalance"})
+    for node in ("a1", "a2"):
+        scene.cluster.cordon(scene.node(node))
+    scene.start("frozen")
+    assert scene.told("OutsideWindow")
+
+    scene.cluster.kubectl("drain", scene.node("a1"), "--timeout=80s")
+
+    assert scene.by_node(web.workload) == {"a2": 1, "b1": 1}
+    assert (web.availability.minimum, web.availability.maximum) == (2, 3)
+
+
 def test_an_evacuation_with_no_room_anywhere_gets_a_node(scene):
     web = Watched(scene, {"a1": 1})
 

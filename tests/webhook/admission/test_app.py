@@ -14,6 +14,7 @@ from podspread.policies.mutation.admit import read_candidate
 from podspread.webhook.admission import bodies, handler
 from podspread.webhook.admission.app import create_app
 from podspread.webhook.admission.cache import StaticCache
+from podspread.webhook.admission.evictions import RecentEvictions
 from podspread.webhook.admission.metrics import Metrics
 from podspread.webhook.admission.review import MAX_REVIEW_BYTES, NotAReviewError, read_review
 from podspread.webhook.admission.steering import OpenMoves
@@ -108,6 +109,23 @@ def test_anything_but_a_new_pod_is_allowed_unchanged(webhook, request_):
 def test_a_probe_is_answered_with_a_warning(webhook):
     response = webhook.post(review({"kind": "Eviction"}, subResource="eviction"), "/probe").json["response"]
     assert (response["allowed"], response["warnings"]) == (True, [names.PROBE_ANSWER])
+
+
+def test_an_eviction_is_allowed_in_silence_and_remembered_for_a_minute_unless_it_is_a_dry_run():
+    now = 0
+    evictions = RecentEvictions(lambda: now)
+    client = create_app(None, Metrics(load_config()), note_eviction=evictions.note).test_client()
+
+    for name, dry_run in (("web", False), ("api", True)):
+        asked = review(
+            {"kind": "Eviction"}, subResource="eviction", namespace="shop", name=name, dryRun=dry_run
+        )
+        response = client.post("/evictions", data=json.dumps(asked)).json["response"]
+        assert response == {"uid": asked["request"]["uid"], "allowed": True}
+
+    assert evictions.pods() == ["shop/web"]
+    now = 61
+    assert evictions.pods() == []
 
 
 def test_only_the_probe_of_status_is_told_of_the_certificate():

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -60,6 +61,7 @@ class FakeApi:
         self.now = now
         self.version = 0
         self.stored = {}
+        self._listed = defaultdict(dict)  # The same objects by resource and namespace, or None for all.
         self.watchers = []  # Each is called with the object, and whether it was deleted.
         self.requests, self.evicted = [], []
         self.withdrawn = []  # Evicted too, but while a surged pod served in their place.
@@ -86,7 +88,8 @@ class FakeApi:
         self.version += 1
         obj = copy.deepcopy(obj)
         obj["metadata"]["resourceVersion"] = str(self.version)
-        self.stored[key_of(obj)] = obj
+        key = key_of(obj)
+        self.stored[key] = self._listed[key[:2]][key] = self._listed[key[0], None][key] = obj
         for watcher in self.watchers:
             watcher(obj, False)
         return obj
@@ -98,7 +101,8 @@ class FakeApi:
 
     def remove(self, obj):
         self.version += 1
-        gone = self.stored.pop(key_of(obj))
+        gone = self.stored.pop(key := key_of(obj))
+        del self._listed[key[:2]][key], self._listed[key[0], None][key]
         for watcher in self.watchers:
             watcher(gone, True)
 
@@ -161,11 +165,7 @@ class FakeApi:
                 fault.effect(request)
 
     def _all(self, resource, namespace):
-        return [
-            it
-            for (kind, within, _), it in self.stored.items()
-            if kind == resource and namespace in (None, within)
-        ]
+        return list(self._listed[resource, namespace].values())
 
     def _serve(self, request):
         parts = [unquote(part) for part in request.path.split("/")][

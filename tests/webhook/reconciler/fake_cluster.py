@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 
 import jsonpatch
@@ -15,7 +16,10 @@ from podspread.policies.model.decoding.decode import read_pod
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.mutation.admit import admit, read_candidate
 from podspread.policies.mutation.changes import Facts
+from podspread.webhook.admission.evictions import RecentEvictions
+from podspread.webhook.admission.review import Request
 from podspread.webhook.admission.steering import OpenMoves
+from podspread.webhook.cluster.errors import ApiError
 from tests.policies.scenes import LONG_AGO, NOW, ago, reference
 from tests.sandbox import objects
 from tests.webhook.reconciler.fake_api import FakeApi, is_ready, selects
@@ -49,6 +53,7 @@ class FakeCluster(FakeApi):
         self.fewest_ready, self.most_live = {}, {}  # By namespace and app.
         self._open_moves, self._bound_at, self._names = OpenMoves(), {}, itertools.count()
         self._scheduled_at = None
+        self.recent_evictions = RecentEvictions(lambda: self.now)
         for each in (objects.namespace(HOME), _webhook_pod(), *scene.objects):
             self.create(each | {"metadata": {"creationTimestamp": ago(LONG_AGO)} | each["metadata"]})
         for pod in self.all("Pod"):
@@ -85,6 +90,21 @@ class FakeCluster(FakeApi):
 
     def cordon(self, node):
         self.patch(self.get("Node", node), {"spec": {"unschedulable": True}})
+
+    def evict(self, pod, *, dry_run=False):
+        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+        self.recent_evictions.note(
+            Request("uid", sub_resource="eviction", namespace=namespace, name=name, dry_run=dry_run)
+        )
+        super().evict(pod, dry_run=dry_run)
+
+    def drain(self, node):
+        """Tries once to evict each of the node's pods. Returns whether it has none left."""
+        pods = [pod for pod in self.all("Pod") if pod["spec"].get("nodeName") == node]
+        for pod in filter(is_live, pods):
+            with suppress(ApiError):
+                self.evict(pod)
+        return not pods
 
     def scale(self, replicas, name="web", namespace="shop"):
         for owner in (

@@ -1,11 +1,8 @@
 """Pods are surged off nodes that are cordoned or being removed."""
 
-from contextlib import suppress
-
 import pytest
 
 from podspread.policies import names
-from podspread.webhook.cluster.errors import ApiError
 from tests.policies.scenes import Scene, ready
 from tests.sandbox import objects
 from tests.webhook.reconciler.surging import check_tidy, surging
@@ -20,14 +17,8 @@ def test_a_drain_ends_although_the_budget_allows_nothing_with_a_lone_replica_ser
     world = surging(scene, evacuate=True)
     cluster = world.cluster
 
-    def drained():
-        for pod in (pods := [pod for pod in cluster.pods() if pod["spec"].get("nodeName") == "a1"]):
-            with suppress(ApiError):
-                cluster.evict(pod)
-        return not pods
-
     cluster.cordon("a1")
-    world.run(10, until=drained)
+    world.run(10, until=lambda: cluster.drain("a1"))
     world.run(5)
 
     check_tidy(world, fewest_ready=1)

@@ -72,6 +72,7 @@ class Process:
             snapshot=Snapshot(filters=world.filters),
             wake=lambda: None,
             ask_webhook=lambda address, port, move: world.webhook_knows(move),
+            ask_evictions=lambda address, port: cluster.recent_evictions.pods(),
         )
         self.controller.cache.watches = [self]
         self._kinds = {kind.name for kind in watched_kinds(self.controller.cache.snapshot, cluster.config)}

@@ -117,6 +117,15 @@ webhooks:
       - name: daemon
         expression: {{ join " || " . | squote }}
   {{- end }}
+  {{- if (include "podspread.surge" . | fromJson).evacuates }}
+  # Shows which of the cordoned nodes is being drained. The webhook allows every eviction, unchanged.
+  - name: evictions.podspread.dev
+    {{- include "podspread.call" (list . "/evictions") | nindent 4 }}
+    failurePolicy: Ignore
+    reinvocationPolicy: Never
+    rules:
+      - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], scope: Namespaced}
+  {{- end }}
   # The reconciler's dry-run evictions, which show whether the API server reaches the webhook for a namespace.
   - name: probe.podspread.dev
     {{- include "podspread.call" (list . "/probe") | nindent 4 }}
