@@ -1,4 +1,4 @@
-"""What `dump` tells of an installation."""
+"""What `dump` tells of a cluster and of an installation."""
 
 import json
 
@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from podspread.policies.moves.ledger import Ledger
 from podspread.webhook.cli import dump as command
 from podspread.webhook.cluster.release.find_release import Installed
+from tests.builders import container, named
 from tests.policies.scenes import Scene
 from tests.webhook.cli.test_unknown_kinds import Cluster, stacked
 from tests.webhook.reconciler.surging import in_phase, surging
@@ -59,3 +60,53 @@ def test_a_state_that_cannot_be_read_is_left_out_of_a_dump(dumped):
 
     assert ledger == Ledger()
     assert "format version 99" in notes
+
+
+def planted(*keys):
+    return dict.fromkeys(keys, SECRET)
+
+
+def cluster_with_secrets():
+    env = [{"name": "URL", "value": f"https://me:{SECRET}@web.shop:80/{SECRET}"}, planted("name", "value")]
+    mounts = [{"name": "tmp", "mountPath": "/tmp"} | planted("subPath"), {"name": "s", "mountPath": SECRET}]
+    told = container() | planted("image", "workingDir") | {"command": [SECRET], "args": [SECRET], "env": env}
+    told |= {"volumeMounts": mounts, "readinessProbe": {"httpGet": planted("path", "host")}}
+    volumes = [{"name": "tmp", "emptyDir": {}}, {"name": "s", "secret": planted("secretName")}]
+    volumes += [{"name": "n", "nfs": planted("server", "path")}, {"name": "r", "rbd": planted("image")}]
+    scene = Scene("a1", "b1")
+    rest = planted("serviceAccountName", "hostname") | {"hostAliases": [planted("ip")]}
+    scene.deployment("web", {"a1": 2}, containers=[told], initContainers=[told], volumes=volumes, **rest)
+    scene.stateful_set("db", {"a1": 1}, containers=[told], annotations=planted("vault"))
+    scene.budget("web", "web", 1)
+    peers = [{"to": [{"ipBlock": planted("cidr")}]}]
+    metric = {"external": {"metric": planted("name")}}
+    for version, kind, spec in (
+        ("v1", "Service", {"selector": {"app": "web"}} | planted("clusterIP", "externalName")),
+        ("v1", "ResourceQuota", {}),
+        ("batch/v1", "Job", {"template": {"spec": {"containers": [told]}}}),
+        ("networking.k8s.io/v1", "NetworkPolicy", {"egress": peers}),
+        ("autoscaling/v2", "HorizontalPodAutoscaler", {"metrics": [metric]}),
+    ):
+        scene.add(named(version, kind, "web", "shop", spec=spec))
+    client = planted("url", "caBundle") | {"service": {"name": "web"} | planted("path")}
+    hooks = [{"name": "gate", "clientConfig": client}]
+    scene.add(named("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "a", webhooks=hooks))
+    for each in scene.objects:
+        each["metadata"] |= {"annotations": planted("note"), "managedFields": [planted("manager")]}
+        each.setdefault("spec", {}).update(planted("providerID"))
+        status = each.setdefault("status", {})
+        status |= planted("message", "podIP") | {"addresses": [planted("address")]}
+        status["containerStatuses"] = [planted("image", "imageID") | {"lastState": planted("terminated")}]
+        status["conditions"] = [{"type": "ReplicaFailure", "status": "True"} | planted("message")]
+    return scene.objects
+
+
+def test_a_dump_has_every_object_and_nothing_that_was_planted_in_them(monkeypatch):
+    objects = cluster_with_secrets()
+    monkeypatch.setattr(command, "connect", lambda **_: Cluster(objects, "", None))
+    monkeypatch.setattr(command, "find_installed", lambda *_, **__: None)
+
+    written = CliRunner().invoke(command.dump, catch_exceptions=False).stdout
+
+    assert len(json.loads(written)["items"]) == len(objects)
+    assert "hunter2" not in written
