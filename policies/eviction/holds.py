@@ -25,9 +25,7 @@ _RETRY_IN_A_DRAIN = 60
 
 
 def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> Iterator[Block]:
-    for block in pauses(group, context, evacuation=evacuation):
-        if not (context.as_if_resumed and block.reason is Reason.PAUSED):
-            yield block
+    yield from pauses(group, context, evacuation=evacuation)
     drain_began = blocking_since(group.pods, context) if evacuation else math.inf
     yield from _degradation(context, blocks_a_drain=drain_began < math.inf)
     for top in group.owners:
@@ -50,6 +48,11 @@ def waits(group: SiblingGroup, context: Context, *, evacuation: bool = False) ->
 
 
 def pauses(group: SiblingGroup, context: Context, *, evacuation: bool) -> Iterator[Block]:
+    blocks = _pauses(group, context, evacuation=evacuation)
+    return (block for block in blocks if not (context.as_if_resumed and block.reason is Reason.PAUSED))
+
+
+def _pauses(group: SiblingGroup, context: Context, *, evacuation: bool) -> Iterator[Block]:
     snapshot = context.snapshot
     for name in dict.fromkeys(filter(None, (context.home, group.namespace))):
         if namespace := snapshot.namespace(name):

@@ -145,6 +145,13 @@ def _rebalance(
     group, layout = subject.group, subject.layout
     if not subject.simulated and (stops := _stops(group, context)):
         return replace(subject, blocks=stops)
+    # The moves that were simulated so far may have been evacuations, which a pause can spare.
+    if (
+        subject.simulated
+        and group.policy.rebalance.evacuate
+        and (stops := tuple(holds.pauses(group, context, evacuation=False)))
+    ):
+        return replace(subject, blocks=stops)
     found = _move_for_spread(occupancy, context, reservations)
     if isinstance(found, list):
         return replace(subject, blocks=tuple(found))

@@ -71,14 +71,19 @@ def _simulated(
     skewed: list[Decision], context: Context, reservations: Reservations, progress: Progress
 ) -> list[Forecast]:
     """The paused groups are simulated once more, as if resumed, in the room that the others leave."""
-    forecasts = _Simulation(skewed, context, reservations, progress).run()
+    simulation = _Simulation(skewed, context, reservations, progress)
+    forecasts = simulation.run()
     paused = [
-        each
+        simulation.moved.get(each.group.identity, each)  # It may have been evacuated all the same.
         for each in skewed
         if any(block.reason is Reason.PAUSED for block in forecasts[each.group.identity].blocks)
     ]
     resumed = _Simulation(paused, replace(context, as_if_resumed=True), reservations, progress).run()
-    return [replace(each, if_resumed=resumed.get(identity)) for identity, each in forecasts.items()]
+    for identity, rest in resumed.items():
+        first = forecasts[identity]
+        whole = replace(first, planned=rest.planned, moves=first.moves + rest.moves, blocks=rest.blocks)
+        forecasts[identity] = replace(first, if_resumed=whole)
+    return list(forecasts.values())
 
 
 class _Simulation:
@@ -87,6 +92,7 @@ class _Simulation:
     ) -> None:
         self._context, self._reservations, self._progress = context, reservations, progress
         self._skewed, self._done = skewed, 0
+        self.moved: dict[Hashable, Decision] = {}  # Each group as its latest move left it.
         self._forecasts: dict[Hashable, Forecast] = {
             each.group.identity: Forecast(each.group, each.layout, planned=each.layout) for each in skewed
         }
@@ -131,7 +137,8 @@ class _Simulation:
         self._forecasts[group.identity] = replace(
             before, planned=layout, moves=(*before.moves, planned), blocks=before.blocks + decision.blocks
         )
-        return Decision(group, layout, simulated=True, occupancy=decision.occupancy)
+        self.moved[group.identity] = Decision(group, layout, simulated=True, occupancy=decision.occupancy)
+        return self.moved[group.identity]
 
 
 def label_problem(name: str, config: Config) -> str | None:

@@ -14,6 +14,7 @@ BENCHMARKS = (
     "repair",
     "steering",
     "chaos",
+    "upgrade",
     "drill",
     "losses",
 )

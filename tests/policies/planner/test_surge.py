@@ -326,3 +326,15 @@ def test_an_evacuation_gives_up_the_authors_preference_only_if_it_must():
     scene.node("a2", cpu="1")
 
     assert outcome(plan(scene, evacuate=True)) == ([("surge", "a2")], [])
+
+
+def test_under_a_pause_of_rebalancing_the_plan_has_the_evacuations_and_no_move_after_them():
+    scene = Scene("a1", "a2", "b1")
+    web = scene.deployment("web", {"a1": 5, "a2": 1})
+    web["metadata"]["annotations"] = {"podspread.dev/paused": "rebalance"}
+    scene.cordon("a2", since=60)
+
+    workload = scene.plan(config(rebalance={"method": "surge", "evacuate": True}))["web"]
+
+    assert (planned(workload), reasons(workload)) == ({"a": 5, "b": 1}, ["Paused"])
+    assert (planned(workload["ifResumed"]), len(workload["ifResumed"]["moves"])) == ({"a": 3, "b": 3}, 3)

@@ -104,6 +104,10 @@ def second_replica_unready(it):
     it.cluster.create(pod | {"metadata": pod["metadata"] | {"name": "new", "uid": "new"}, "status": {}})
 
 
+def pause_rebalancing(namespace):
+    return lambda it: it.cluster.annotate(it.cluster.get("Namespace", namespace), {names.PAUSED: "rebalance"})
+
+
 FINE = {
     "observe": (lambda it: it.configure("mode: observe"), None),
     "a short-lived certificate": (answers(days=0.4, lifetime=1), None),
@@ -112,6 +116,8 @@ FINE = {
     "a dry run": (dry_run, "--dry-run"),
     "one replica is starting": (second_replica_unready, "webhook pod new is not Ready"),
     "a paused namespace": (lambda it: it.cluster.pause("shop"), "paused: namespace shop"),
+    "rebalancing paused in a namespace": (pause_rebalancing("shop"), "rebalancing paused: namespace shop"),
+    "rebalancing paused everywhere": (pause_rebalancing("podspread"), "evacuation goes on"),
     "an outage": (state(Ledger(outage_at=NOW - 1).dumps()), "after a zone's outage"),
 }
 
