@@ -93,7 +93,8 @@ AUTOSCALER = Kind(
 OWNERS = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER)
 CORE = (NODE, NAMESPACE, *OWNERS, DISRUPTION_BUDGET, POD)
 
-# What is read besides CORE and the filters' own kinds. A snapshot holds only the `fields` of these.
+# What is read besides CORE and the filters' own kinds. A snapshot holds only the `fields` of these,
+# unless a filter reads them too.
 # The chart must let the reconciler list and watch those that it reads.
 FOR_MOVES: tuple[Kind, ...] = (SERVICE, RESOURCE_QUOTA)  # By `plan` and the reconciler.
 FOR_SURGE: tuple[Kind, ...] = (NETWORK_POLICY, AUTOSCALER)  # By those two, if a policy may surge.

@@ -7,6 +7,7 @@ from typing import ClassVar
 from podspread.policies.errors import InputError
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Node, NodeSet, Pod
+from podspread.policies.model.decoding.kept_fields import store_whole
 from podspread.policies.scheduler.view import ClusterView
 
 ENTRY_POINT_GROUP = "podspread.filters"
@@ -77,4 +78,5 @@ def installed_filters() -> list[type[Filter]]:
 def checked(plugin: object, *, name: str = "") -> type[Filter]:
     if not (isinstance(plugin, type) and issubclass(plugin, Filter)):
         raise InputError(f"the filter plugin {name or repr(plugin)} is not a subclass of Filter")
+    store_whole(plugin.kinds)
     return plugin

@@ -39,7 +39,7 @@ class Changes:
 
 
 def watched_kinds(snapshot: Snapshot, config: Config) -> tuple[Kind, ...]:
-    return tuple(dict.fromkeys((*snapshot.kinds, *kinds.for_plan(surges=config.surges))))
+    return kinds.distinct((*snapshot.kinds, *kinds.for_plan(surges=config.surges)))
 
 
 class ClusterCache:

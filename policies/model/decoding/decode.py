@@ -21,7 +21,7 @@ from podspread.policies.model.decoding.decode_pod import (
     seconds,
     selector_from,
 )
-from podspread.policies.model.decoding.kept_fields import only_fields
+from podspread.policies.model.decoding.kept_fields import as_stored
 from podspread.policies.model.decoding.node_features import drop_plain_mounts
 from podspread.policies.model.decoding.requests import amounts
 from podspread.policies.model.objects import Budget, Extra, Namespace, Node, Object, Owner, Pod
@@ -39,7 +39,6 @@ _DECODERS: dict[str, Callable[[Json], wire.AnyObject]] = {
 }
 _decode_whole_pod = msgspec.json.Decoder(wire.Pod).decode
 _CORE = {kind.qualified for kind in kinds.CORE}
-_FIELDS = {kind.qualified: kind.fields for kind in kinds.FOR_DUMP}
 _CORE_VERSIONS = {(kind.api_version, kind.name) for kind in kinds.CORE}
 _decode_core_array = msgspec.json.Decoder(list[reduce(or_, _TYPES)]).decode  # type: ignore[misc]
 
@@ -281,8 +280,7 @@ def _decode_extra(kind: Kind, json: Json) -> Extra:
         "apiVersion": kind.api_version,
         "kind": kind.name,
     }
-    if fields := _FIELDS.get(kind.qualified):
-        whole = only_fields(fields, whole)
+    whole = as_stored(kind, whole)
     for noise in ("managedFields", "resourceVersion"):
         whole["metadata"].pop(noise, None)
     json = msgspec.json.encode(whole, order="sorted")  # So that equal objects compare equal.

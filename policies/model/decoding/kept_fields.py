@@ -1,12 +1,27 @@
 """Cuts an object down to the fields that its `Kind` lists."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
+
+from podspread.policies.kinds import FOR_DUMP, Kind
 
 _Tree = dict[str, "_Tree"]  # An empty one keeps the whole value.
 
 _METADATA = "name namespace uid labels creationTimestamp deletionTimestamp"
 _OURS = "podspread.dev/"
+_CUT_DOWN = {kind.qualified: kind.fields for kind in FOR_DUMP}
+
+
+def as_stored(kind: Kind, obj: dict[str, Any]) -> dict[str, Any]:
+    """What a snapshot holds of the object. Of the kinds that only the core reads, that is their `fields`."""
+    return only_fields(fields, obj) if (fields := _CUT_DOWN.get(kind.qualified)) else obj
+
+
+def store_whole(wanted: Iterable[Kind]) -> None:
+    """A filter may read any field. Objects are decoded apart from any snapshot, so this holds for all."""
+    for kind in wanted:
+        _CUT_DOWN.pop(kind.qualified, None)
 
 
 def only_fields(fields: str, obj: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,9 @@ import pytest
 import yaml
 
 from podspread import policies
+from podspread.policies.model.decoding import kept_fields
+from podspread.webhook.reconciler.cache import watched_kinds
+from tests.builders import named, with_metadata
 from tests.policies.scenes import Scene
 from tests.policies.scheduler.asking import NODES, new
 from tests.webhook.cli.running import ROOT, planned, refusal
@@ -137,3 +140,24 @@ def test_the_nodes_of_different_snapshots_do_not_combine(combine):
 
     with pytest.raises(policies.InputError, match="different snapshots"):
         combine(first.nodes, second.nodes)
+
+
+SERVICE = policies.Kind("v1", "Service", "services")
+
+
+class PinnedByService(policies.Filter):
+    kinds = (SERVICE,)
+
+    def narrow(self, pod, nodes):
+        service = self.snapshot.get(SERVICE, "web", namespace="shop")
+        return nodes.named([service["metadata"]["annotations"]["example.com/node"]])
+
+
+def test_a_plugin_gets_the_whole_of_a_kind_of_which_podspread_reads_a_part(monkeypatch):
+    monkeypatch.setattr(kept_fields, "_CUT_DOWN", dict(kept_fields._CUT_DOWN))
+    service = with_metadata(named("v1", "Service", "web", "shop"), annotations={"example.com/node": "b1"})
+
+    snapshot = policies.Snapshot.from_objects([*NODES, service], filters=[PinnedByService])
+
+    assert snapshot.feasible_nodes(new()) == ["b1"]
+    assert [kind.name for kind in watched_kinds(snapshot, policies.load_config())].count("Service") == 1
