@@ -78,6 +78,15 @@ class Exposure(NamedTuple):
         is_sure, share = not effect.contended, effect.surviving / effect.replicas
         return not workload.is_dns, _RANKS[self.risk], not self.stuck, is_sure, share, workload.owner
 
+    def advice(self) -> list[str]:
+        """For each bad impact, that of its widest loss. What a stuck replica advises is not repeated."""
+        widest_last = sorted(self.cases, key=lambda it: (it.failure.nodes, it.failure.key != names.HOSTNAME))
+        effects = [each.effect for each in widest_last]
+        by_impact = {each.impact: each.advice for each in effects}
+        said = {"", *(why.advice for each in effects for why in each.stuck)}
+        advice = (by_impact.get(each, "") for each in Impact if each is not Impact.DEGRADED)
+        return [each for each in dict.fromkeys(advice) if each not in said]
+
     def outcomes(self) -> list[list[Case]]:
         """The cases that end alike, worst first. Those that only degrade it for a while are left out."""
         alike = defaultdict(list)

@@ -88,19 +88,16 @@ def drill(
         losses_for(lose, subject.snapshot.nodes)  # A mistake should not wait for the plan.
         shown, detailed = partial(_is_chosen, namespace, workload), everything or bool(workload)
         run = partial(
-            run_drill,
-            lose=lose,
-            nodes_removed=nodes_removed,
-            shown=shown,
-            fixes=detailed or output != "table",
-            progress=progress.drilling,
+            run_drill, lose=lose, nodes_removed=nodes_removed, shown=shown, progress=progress.drilling
         )
         scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
         plan = subject.planner(progress, policy)(now=time.time()) if plans else None
-        result = planned = run(scope, after=plan)
         if output == "html":
-            now = run(scope)
-            result = planned if after_plan else now
+            now, planned = run(scope), run(scope, after=plan, fixes=False)
+            result, found = planned if after_plan else now, [*now.warnings, *planned.warnings]
+        else:
+            result = run(scope, after=plan, fixes=detailed or output == "json")
+            found = result.warnings
     gc.freeze()  # Even the collection at exit.
     if workload is not None and not result.workloads:
         where = f" in namespace {namespace}" if namespace else ""
@@ -108,7 +105,7 @@ def drill(
             f"no workload{where} is called {workload!r}; give NAME or NAMESPACE/NAME of a top owner, such as "
             "a Deployment. Static pods are left out, and daemon pods that are behind no Service."
         )
-    warnings = [*subject.warnings, *planned.warnings]  # The page always shows what follows the plan.
+    warnings = list(dict.fromkeys([*subject.warnings, *found]))
 
     # Each form imports its own library.
     if output == "json":

@@ -1,7 +1,5 @@
 """A drill as one HTML file, which loads nothing and runs no script."""
 
-import json
-import shlex
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -18,7 +16,6 @@ from podspread.policies.drills.report import Effect, Failure
 from podspread.policies.drills.risk import Concern, Outlook, by_concern, outlooks, worst_by_key
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.nodes.domains import NO_ZONE
-from podspread.policies.simulation.remedies.fix import Fix
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output.terminal import counted, key_noun, printable, some, zone_letters
 
@@ -155,11 +152,6 @@ def _without(owners: list[OwnerRef], others: list[OwnerRef]) -> list[OwnerRef]:
     return [each for each in owners if each not in known]
 
 
-def _patch_command(owner: OwnerRef, fix: Fix) -> str:
-    target = f"{owner.bare_kind.lower()}/{owner.name}"
-    return shlex.join(["kubectl", "-n", owner.namespace, "patch", target, "--patch", json.dumps(fix.patch)])
-
-
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -174,5 +166,5 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"summary": summary, "counted": counted, "key_noun": key_noun, "some": some}
     environment.globals |= {"findings": _Findings, "MEANINGS": _MEANINGS, "Concern": Concern}
     environment.globals |= {"MOST_LOSSES": _MOST_LOSSES, "MOST_LINKS": _MOST_LINKS}
-    environment.globals |= {"NODE": names.HOSTNAME, "patch_command": _patch_command}
+    environment.globals |= {"NODE": names.HOSTNAME}
     return environment

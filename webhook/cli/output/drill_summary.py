@@ -1,14 +1,18 @@
 """The words that a drill's table and page share."""
 
+import json
+import shlex
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.drills import Drill
 from podspread.policies.drills.cluster import ClusterFinding, ClusterReason
 from podspread.policies.drills.report import Affected, Effect, Failure, Impact
-from podspread.policies.drills.risk import Exposure, Risk, Tally
+from podspread.policies.drills.risk import Case, Exposure, Risk, Tally
 from podspread.policies.model import OwnerRef
+from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.stuck import StuckReason
 from podspread.webhook.cli.output.terminal import counted, key_noun, some
 
@@ -27,6 +31,13 @@ _TAKEN = {
 }
 _MOST_NAMED = 3
 _SHORT_NAME = range(6, 19)
+
+
+class Offer(NamedTuple):
+    """A fix, ready for a ticket."""
+
+    words: str
+    command: str
 
 
 def heading(exposure: Exposure) -> tuple[str, str]:
@@ -90,6 +101,36 @@ def side_effects(failure: Failure) -> Iterator[tuple[str, str]]:
         yield "Preemption", f"{by} may preempt pods of {victims}"
     for warning in failure.warnings:
         yield "Warning", warning
+
+
+def nodes_to_add(failure: Failure) -> str:
+    if not (nodes := failure.nodes_to_add):
+        return "More nodes like those that are left would not help."
+    doubt = " That may be too few." * any(each.contended for each in nodes)
+    return f"Add {'; and '.join(each.message for each in nodes)}.{doubt}"
+
+
+def workload_fix(exposure: Exposure) -> Offer | None:
+    fixed = [(it.failure, it.effect.fix) for it in sorted(exposure.cases, key=Case.severity) if it.effect.fix]
+    if not fixed:
+        return None
+    owner, failures = exposure.workload.owner, [failure for failure, _ in fixed]
+    return _offer(fixed[0][1], failures, owner.bare_kind, owner.name, "-n", owner.namespace)
+
+
+def webhook_fix(failure: Failure, finding: ClusterFinding) -> Offer | None:
+    if not finding.fix:
+        return None
+    return _offer(finding.fix, [failure], *finding.locked_by[0].webhook.configuration.split(" ", 1))
+
+
+def _offer(fix: Fix, helps_in: list[Failure], kind: str, *target: str) -> Offer:
+    losses = some(list(map(loss_name, helps_in)), most=_MOST_NAMED)
+    patch = json.dumps(fix.patch, separators=(",", ":"))
+    return Offer(
+        f"This fix {fix.message}. In a second drill, it helped without {losses}:",
+        shlex.join(["kubectl", "patch", kind.lower(), *target, "-p", patch]),
+    )
 
 
 def needs(affected: Affected) -> str:

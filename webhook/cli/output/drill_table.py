@@ -1,7 +1,5 @@
 """A drill for people: the verdict, each loss in numbers, then one line a workload, worst first."""
 
-import json
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
@@ -21,7 +19,6 @@ from podspread.policies.drills.risk import (
     worst_affected,
     worst_by_key,
 )
-from podspread.policies.simulation.remedies.fix import Fix
 from podspread.webhook.cli.output import drill_summary as summary
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.drill_summary import loss_name, name_of
@@ -74,9 +71,7 @@ def _cluster(drill: Drill, *, every_loss: bool) -> Iterator[Text]:
         yield BLANK
         yield from layout.remarks(remarks, most=len(remarks))
     for failure, finding in worst.values():
-        if finding.fix:
-            configuration = finding.locked_by[0].webhook.configuration
-            yield from _fix(finding.fix, loss_name(failure), *configuration.split(" ", 1))
+        yield from _offer(summary.webhook_fix(failure, finding))
 
 
 def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Text]:
@@ -90,20 +85,13 @@ def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Tex
         yield paragraph(summary.node_model(drill), text(room, "green"), indent=1)
     largest_first = sorted(drill.failures, key=lambda each: -each.nodes)
     effects = [
-        Remark(loss_name(it), title, facts, _nodes_to_add(it) if title == "Lacking room" else "")
+        Remark(loss_name(it), title, facts, summary.nodes_to_add(it) if title == "Lacking room" else "")
         for it in largest_first
         for title, facts in summary.side_effects(it)
     ]
     if effects:
         yield BLANK
         yield from layout.remarks(effects, most=len(effects) if detailed else layout.MOST_REMARKS)
-
-
-def _nodes_to_add(failure: Failure) -> str:
-    if not (nodes := failure.nodes_to_add):
-        return "More nodes like those that are left would not help."
-    doubt = " That may be too few." * any(each.contended for each in nodes)
-    return f"Add {'; and '.join(each.message for each in nodes)}.{doubt}"
 
 
 def _loss_rows(drill: Drill, detailed: bool, quorums: bool) -> Iterator[Row]:
@@ -220,21 +208,15 @@ def _details(exposure: Exposure) -> Iterator[Text]:
         for why in effect.stuck
     ]
     yield from layout.remarks(stuck, most=len(stuck), terse=True, indent=2)
-    widest_last = (each.effect for each in sorted(cases, key=lambda it: it.failure.nodes))
-    by_impact = {each.impact: each.advice for each in widest_last if each.impact is not Impact.DEGRADED}
-    for advice in dict.fromkeys(by_impact.values()):
-        if advice not in {each.advice for each in stuck}:
-            yield paragraph(text(advice, "cyan"), indent=2)
-    if fixed := [(failure, effect.fix) for failure, effect in cases if effect.fix]:
-        owner, losses = workload.owner, some([loss_name(failure) for failure, _ in fixed], most=3)
-        yield from _fix(fixed[0][1], losses, owner.bare_kind, owner.name, "-n", owner.namespace)
+    yield from (paragraph(text(advice, "cyan"), indent=2) for advice in exposure.advice())
+    yield from _offer(summary.workload_fix(exposure))
 
 
-def _fix(fix: Fix, losses: str, kind: str, *target: str) -> Iterator[Text]:
+def _offer(offer: summary.Offer | None) -> Iterator[Text]:
     """The command is never wrapped, so that it can be copied."""
-    yield paragraph(f"This fix {fix.message}. In a second drill, it helped without {losses}:", indent=2)
-    patch = json.dumps(fix.patch, separators=(",", ":"))
-    yield text("   " + shlex.join(["kubectl", "patch", kind.lower(), *target, "-p", patch]), "cyan")
+    if offer:
+        yield paragraph(offer.words, indent=2)
+        yield text(f"   {offer.command}", "cyan")
 
 
 def _case_row(case: Case) -> list[Cell]:

@@ -1,11 +1,13 @@
 import json
 import re
+import shlex
 from html.parser import HTMLParser
 
 import pytest
 
 from podspread.webhook.cli.output import drill_page
 from tests.policies.drills.drilling import three_zones
+from tests.policies.drills.gates import add_webhook
 from tests.policies.drills.test_affected import caller, with_cache
 from tests.policies.drills.test_quorums import monitors
 from tests.policies.scenes import Scene
@@ -114,6 +116,49 @@ def test_declared_needs_stand_apart_from_guesses_and_an_accepted_risk_has_its_re
     assert "Accepted risk: It retries." in drawn.at["shop/deployment/cart"]
 
 
+def first_failure(scene):
+    return json.loads(printed("drill", scene, "-o", "json", "--lose", "zone=a"))["failures"][0]
+
+
+def command_in(text):
+    *words, patch = shlex.split(re.search(r"kubectl patch .*?}'", text)[0])
+    return " ".join(words), json.loads(patch)
+
+
+def test_a_workload_has_its_advice_and_its_fix_as_one_command():
+    scene = Scene("a1", "b1")
+    scene.deployment("web", {"a1": 2})
+    [expected] = first_failure(scene)["workloads"]
+
+    web = Page(scene, "--lose", "zone=a").at["shop/deployment/web"]
+
+    assert expected["advice"] in web
+    assert command_in(web) == ("kubectl patch deployment web -n shop -p", expected["fix"])
+
+
+def test_a_webhook_that_locks_itself_out_has_its_fix_before_any_workload():
+    scene = Scene("a1", "b1")
+    add_webhook(scene, "gate", {"a1": 2})
+    [expected] = first_failure(scene)["cluster"]
+
+    top = Page(scene, "--lose", "zone=a").text.partition("Workloads, by namespace")[0]
+
+    assert command_in(top) == ("kubectl patch validatingwebhookconfiguration gate -p", expected["fix"])
+
+
+def test_the_nodes_to_add_stand_with_the_loss_and_with_the_workload_that_lacks_room():
+    scene = Scene()
+    for name in ("a1", "b1"):
+        scene.node(name, cpu="2")
+    scene.deployment("web", {"a1": 1, "b1": 1}, cpu="2")
+    [expected] = first_failure(scene)["nodesToAdd"]
+
+    drawn = Page(scene, "--lose", "zone=a")
+
+    assert f"request 2 cpu. Add {expected['message']}." in drawn.text
+    assert f"without zone a: Add {expected['message']}." in drawn.at["shop/deployment/web"]
+
+
 @pytest.mark.parametrize("most_in_full", [1000, 10])
 def test_no_workload_that_is_at_risk_is_left_out(monkeypatch, most_in_full):
     monkeypatch.setattr(drill_page, "_MOST_IN_FULL", most_in_full)
@@ -180,7 +225,7 @@ def test_it_loads_nothing_and_has_no_tooltip(page):
 def test_text_from_the_cluster_stays_text(page):
     attacked = Page(hostile())
 
-    assert attacked.tags <= page.tags | {"pre"}
+    assert attacked.tags <= page.tags
     assert attacked.attributes <= HARMLESS
     assert all(re.fullmatch(r"#[\w%/.-]+", link) and link[1:] in attacked.at for link in attacked.links)
     assert all(line.isprintable() for line in attacked.source.split("\n"))

@@ -89,6 +89,7 @@ def test_print_has_every_cause_and_its_advice(tab, show):
     assert {why["reason"] for why in stuck} >= {"VolumePinned", "NoMatchingNode", "WaitsForNode"}
     assert [why for why in stuck if unspaced(why["message"]) not in paper] == []
     assert [why for why in stuck if unspaced(why["advice"]) not in paper] == []
+    assert "kubectlpatchdeploymentinvoices-nshop-p'{" in paper
     assert unspaced(f"Down without node {host('b6')}: 2 → 0 → 0") in paper
 
 
