@@ -10,6 +10,7 @@ from tests.policies.drills.drilling import three_zones
 from tests.policies.drills.gates import add_webhook
 from tests.policies.drills.test_affected import caller, with_cache
 from tests.policies.drills.test_quorums import monitors
+from tests.policies.drills.test_rescheduling import tight
 from tests.policies.scenes import Scene
 from tests.sandbox import objects
 from tests.sandbox.objects import ZONE
@@ -114,6 +115,17 @@ def test_declared_needs_stand_apart_from_guesses_and_an_accepted_risk_has_its_re
     assert "Affected without zone c: it needs shop/cache" in drawn.at["shop/deployment/web"]
     assert "it probably needs shop/cache" in drawn.at["shop/deployment/cart"]
     assert "Accepted risk: It retries." in drawn.at["shop/deployment/cart"]
+
+
+def test_a_workload_that_may_be_preempted_is_at_risk_though_it_has_no_pod_on_the_lost_nodes():
+    scene = tight()
+    scene.deployment("web", {"c1": 1}, cpu=1, priority=100)
+    scene.deployment("batch", {"a1": 1}, cpu=1)
+
+    drawn = Page(scene, "--lose", "zone=c")
+
+    assert "May be preempted 1 may lose a pod to another workload shop/batch" in drawn.at["top"]
+    assert "May be preempted without zone c." in drawn.at["shop/deployment/batch"]
 
 
 def first_failure(scene):
