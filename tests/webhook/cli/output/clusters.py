@@ -111,7 +111,7 @@ def listed(table: str) -> dict[str, list[str]]:
         if not line.startswith(" "):
             names = groups[re.sub(": (spread|run) .*", "", line)] = []
         elif line.startswith(" Until rescheduled:") or "→" not in line:
-            names += re.findall(r"[\w-]+/([\w.-]+)", line)
+            names += re.findall(r"\b[a-z][\w-]*/([\w.-]+)", line)
         elif named := re.match(r" [\w-]+/(\S+)", line):
             names.append(named[1])
     return groups
