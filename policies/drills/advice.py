@@ -8,7 +8,6 @@ from podspread.policies.model.nodes.domains import zone_of
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.remedies.patches import why_not_more_replicas
 from podspread.policies.simulation.stuck import StuckReason, node_rules_of
-from podspread.policies.workloads.budgets import budgets_of
 
 
 def advice_on(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
@@ -49,14 +48,29 @@ def _for_a_lone_replica(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
 def _for_a_budget(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
     if not effect.budget:
         return "A workload that it is judged with falls below its PodDisruptionBudget. See that one's advice."
-    budgets = (each for pod in effect.workload.replicas for each in budgets_of(pod, snapshot))
-    allowed = next((each.allowed for each in budgets if each.name == effect.budget), 0)
-    taken = effect.workload.ready - effect.surviving
+    allowed, pods = _under_budget(effect, snapshot)
+    taken = sum(pod.node in loss.nodes for pod in pods)
     facts = f"PodDisruptionBudget {effect.budget} allows {allowed} of its pods to go, and this takes {taken}."
-    domains = len(snapshot.nodes.domains(loss.key))
-    if taken <= 1 or (domains and effect.workload.ready > allowed * domains):
+    if taken <= 1 or not spread_may_help(effect, loss.key, snapshot):
         return f"{facts} No spread would meet it: loosen it, or add replicas if it sets minAvailable."
     return f"{facts} {_on_spreading(effect, loss, snapshot)}"
+
+
+def spread_may_help(effect: Effect, key: str, snapshot: Snapshot) -> bool:
+    """Not if even an equal share of its pods in each domain is more than its budget allows."""
+    if effect.impact is not Impact.BELOW_BUDGET:
+        return effect.stops
+    (allowed, pods), domains = _under_budget(effect, snapshot), len(snapshot.nodes.domains(key))
+    return not domains or len(pods) <= allowed * domains
+
+
+def _under_budget(effect: Effect, snapshot: Snapshot) -> tuple[int, list[Pod]]:
+    """How many disruptions its budget allows, and its Ready pods that the budget selects."""
+    for budget in snapshot.budgets(effect.workload.owner.namespace):
+        if budget.name == effect.budget and budget.selector is not None:
+            ready = (pod for pod in effect.workload.replicas if pod.ready_since is not None)
+            return budget.allowed, [pod for pod in ready if budget.selector.matches(pod.labels)]
+    return 0, []
 
 
 def _on_spreading(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:

@@ -1,24 +1,26 @@
 """Finds a fix for each finding that may have one, and keeps it if a second drill shows that it helps."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
-from functools import partial, reduce
+from contextlib import ExitStack
+from functools import reduce
 from operator import add
 from typing import NamedTuple
 
 from podspread.policies import names
+from podspread.policies.drills.advice import spread_may_help
 from podspread.policies.drills.cluster import ClusterFinding, ClusterReason
 from podspread.policies.drills.outcomes import Outcomes
-from podspread.policies.drills.report import Failure, Impact
+from podspread.policies.drills.report import Failure
 from podspread.policies.drills.risk import Exposure, exposures
+from podspread.policies.model import OwnerRef
 from podspread.policies.model.nodes.domains import in_domains
-from podspread.policies.simulation.remedies.allowance import Allowance
+from podspread.policies.simulation.remedies.allowance import SHORT_OF_ROOM, Allowance
 from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.remedies.patched import with_fix
 from podspread.policies.simulation.remedies.patches import spreading, unsticking
 from podspread.policies.simulation.remedies.webhooks import exempting, with_exemption
-from podspread.policies.simulation.stuck import Setting
+from podspread.policies.simulation.stuck import Setting, StuckReason
 from podspread.policies.workloads.scope import Scope
 
 _UNTRIED = "some fixes were not tried, to save time; choose a namespace or a workload to see its fixes"
@@ -28,105 +30,119 @@ class _Candidate(NamedTuple):
     exposure: Exposure
     fixes: list[Fix]  # The first is tried first.
 
+    @property
+    def owner(self) -> OwnerRef:
+        return self.exposure.workload.owner
+
+    def offer_where_it_helps(self, before: Outcomes, after: Outcomes) -> bool:
+        fix, cases = self.fixes[0], self.exposure.cases
+        helped = [
+            it for it in cases if after.helps(self.owner, it.failure, before, spread_over=fix.spreads_over)
+        ]
+        for case in helped:
+            case.effect.fix = fix
+        return bool(helped)
+
 
 class FixFinder:
     """`again` drills every workload as the snapshot then stands, and also loses each domain of these keys."""
 
     def __init__(
-        self, scope: Scope, again: Callable[[list[str]], list[Failure]], allowance: Allowance
+        self,
+        failures: list[Failure],
+        scope: Scope,
+        again: Callable[[list[str]], list[Failure]],
+        allowance: Allowance,
     ) -> None:
-        self._scope, self._again, self._allowance = scope, again, allowance
-        self._keys: list[str] = []
-        self._before: Outcomes | None = None
+        self._failures, self._scope, self._allowance = failures, scope, allowance
+        asked = dict.fromkeys((names.ZONE, names.HOSTNAME, *(each.key for each in failures)))
+        keys = [key for key in asked if key == names.HOSTNAME or scope.snapshot.nodes.labelled(key)]
+        self._again: Callable[[], Outcomes] = lambda: Outcomes(again(keys))
+        self._lacks_room = any(each.lacking for each in failures)
+        self._passes = (1 + len(keys)) * (SHORT_OF_ROOM if self._lacks_room else 1)  # Of one drill.
         self._gave_up = False
 
-    def offer(self, failures: list[Failure], *, are_complete: bool) -> list[str]:
+    def offer(self, *, is_complete: bool) -> list[str]:
         """Writes the fixes into the failures, and returns warnings.
 
-        `are_complete`: they are those of every workload, for each zone and each node.
+        `is_complete`: the failures are those of every workload, for each zone and each node.
         """
-        nodes = self._scope.snapshot.nodes
-        keys = (names.ZONE, names.HOSTNAME, *(each.key for each in failures))
-        self._keys = [key for key in dict.fromkeys(keys) if key == names.HOSTNAME or nodes.labelled(key)]
-        if not self._allowance.covers(self._passes):
-            found = (it for each in failures for it in each.effects)
-            return [_UNTRIED] * any(each.advice for each in found)
-        self._before = Outcomes(failures) if are_complete else None
-        self._offer_to_webhooks(failures)
-        self._offer_to_workloads(failures)
+        if not any(each.cluster or any(it.advice for it in each.effects) for each in self._failures):
+            return []
+        if not self._allowance.covers(self._passes * (1 if is_complete else 2)):
+            return [_UNTRIED]
+        locked, candidates = (
+            self._locked_webhooks(),
+            list(filter(None, map(self._candidate, exposures(self._failures)))),
+        )
+        if locked or candidates:
+            self._allowance.spend(0 if is_complete else self._passes)
+            before = Outcomes(self._failures) if is_complete else self._again()
+            for cases in locked.values():
+                self._offer_to_webhook(cases, before)
+            self._offer_to_workloads(candidates, before)
         return [_UNTRIED] * self._gave_up
 
-    @property
-    def _passes(self) -> int:
-        return 1 + len(self._keys)
-
-    def _offer_to_webhooks(self, failures: list[Failure]) -> None:
-        locked: dict[str, list[tuple[Failure, int, ClusterFinding]]] = {}
-        for failure in failures:
-            for at, finding in enumerate(failure.cluster):
+    def _locked_webhooks(self) -> dict[str, list[tuple[Failure, ClusterFinding]]]:
+        locked = defaultdict(list)
+        for failure in self._failures:
+            for finding in failure.cluster:
                 if finding.locked_by:
-                    locked.setdefault(finding.name, []).append((failure, at, finding))
-        for cases in locked.values():
-            refusals = [each for *_, finding in cases for each in finding.locked_by]
-            if not (fix := exempting(refusals)):
-                continue
-            tried = self._try([partial(with_exemption, refusals, fix, self._scope.snapshot)])
-            if tried and not tried[1].is_worse_than(tried[0], moved=()):
-                for failure, at, finding in cases:
-                    if not tried[1].stops_the_cluster(failure, finding):
-                        failure.cluster[at] = finding._replace(fix=fix)
+                    locked[finding.name].append((failure, finding))
+        return locked
 
-    def _offer_to_workloads(self, failures: list[Failure]) -> None:
-        candidates = list(filter(None, map(self._candidate, exposures(failures))))
-        # One fix could seem to help only because another brings a webhook back, or frees room.
-        entangled = any(
-            each.lacking or any(it.reason is ClusterReason.WEBHOOK_DOWN for it in each.cluster)
-            for each in failures
-        )
-        alone = entangled or self._allowance.covers(self._passes * (len(candidates) + 1))
-        groups = deque([[each] for each in candidates] if alone else [candidates] * bool(candidates))
+    def _offer_to_webhook(self, cases: list[tuple[Failure, ClusterFinding]], before: Outcomes) -> None:
+        refusals = [each for _, finding in cases for each in finding.locked_by]
+        if not (fix := exempting(refusals)):
+            return
+        with with_exemption(refusals, fix, self._scope.snapshot):
+            after = self._drill_again()
+        if after and not after.worse_than(before):
+            for failure, finding in cases:
+                if not after.stops_the_cluster(failure, finding):
+                    failure.cluster[failure.cluster.index(finding)] = finding._replace(fix=fix)
+
+    def _offer_to_workloads(self, candidates: list[_Candidate], before: Outcomes) -> None:
+        # One fix could seem to help only because another frees room, or keeps a webhook up.
+        reasons = {it.reason for each in self._failures for it in each.cluster}
+        entangled = self._lacks_room or ClusterReason.WEBHOOK_DOWN in reasons
+        alone = entangled or self._allowance.covers(self._passes * len(candidates))
+        groups = deque([[each] for each in candidates] if alone else [candidates])
         while groups and not self._gave_up:
-            group = groups.popleft()
-            if (failed := self._try_together(group)) is None:
-                half = len(group) // 2
-                groups += [group[:half], group[half:]]
-            else:
-                groups += ([each._replace(fixes=each.fixes[1:])] for each in failed if each.fixes[1:])
+            groups += filter(None, self._try(groups.popleft(), before))
 
-    def _try_together(self, group: list[_Candidate]) -> list[_Candidate] | None:
-        """Returns those whose fix does not help, or None if it is not known which of them does harm."""
-        fixes = {each.exposure.workload: each.fixes[0] for each in group}
-        tried = self._try([partial(with_fix, *each, self._scope) for each in fixes.items()])
-        moved = {workload.owner for workload, fix in fixes.items() if fix.spreads_over}
-        if not tried or tried[1].is_worse_than(tried[0], moved=moved):
-            return group if len(group) == 1 else None
-        failed = []
-        for each in group:
-            (before, after), fix, owner = tried, each.fixes[0], each.exposure.workload.owner
-            cases = each.exposure.cases
-            helped = [
-                it for it in cases if after.helps(owner, it.failure, before, spread_over=fix.spreads_over)
-            ]
-            for case in helped:
-                case.effect.fix = fix
-            failed += [] if helped else [each]
-        return failed
-
-    def _try(
-        self, changes: list[Callable[[], AbstractContextManager[None]]]
-    ) -> tuple[Outcomes, Outcomes] | None:
-        """Before and after. None if the changes cannot be simulated, or the allowance is spent."""
-        if not self._allowance.spend(self._passes * (1 if self._before else 2)):
-            self._gave_up = True
-            return None
-        self._before = self._before or Outcomes(self._again(self._keys))
+    def _try(self, group: list[_Candidate], before: Outcomes) -> list[list[_Candidate]]:
+        """Applies the first fix of each, and drills. Returns the groups that are still to be tried."""
         with ExitStack() as stack:
-            try:
-                for change in changes:
-                    stack.enter_context(change())
-            except Exception:  # CannotPredict, or a filter plugin's error.
-                return None
-            return self._before, Outcomes(self._again(self._keys))
+            applied = {each.owner: each for each in group if self._applies(each, stack)}
+            after = self._drill_again() if applied else None
+        failed = [each for each in group if each.owner not in applied]
+        again: list[list[_Candidate]] = []
+        moved = {owner for owner, each in applied.items() if each.fixes[0].spreads_over}
+        if after and not (worse := after.worse_than(before, moved=moved)):
+            failed += [each for each in applied.values() if not each.offer_where_it_helps(before, after)]
+        elif after:
+            # A workload that fares worse under its own fix is the likely cause. Otherwise, halve the group.
+            suspects = [each for owner, each in applied.items() if owner in worse or len(applied) == 1]
+            rest = [each for owner, each in applied.items() if owner not in worse and len(applied) > 1]
+            again = [rest] if suspects else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
+            failed += suspects
+        return [*again, [each._replace(fixes=each.fixes[1:]) for each in failed if each.fixes[1:]]]
+
+    def _applies(self, candidate: _Candidate, stack: ExitStack) -> bool:
+        self._gave_up |= not self._allowance.spend_on_placing(len(candidate.exposure.workload.replicas))
+        if self._gave_up:
+            return False
+        try:
+            stack.enter_context(with_fix(candidate.exposure.workload, candidate.fixes[0], self._scope))
+        except Exception:  # CannotPredict, or a filter plugin's error.
+            return False
+        return True
+
+    def _drill_again(self) -> Outcomes | None:
+        """None if the allowance is spent."""
+        self._gave_up |= not self._allowance.spend(self._passes)
+        return None if self._gave_up else self._again()
 
     def _candidate(self, exposure: Exposure) -> _Candidate | None:
         workload, snapshot = exposure.workload, self._scope.snapshot
@@ -144,7 +160,10 @@ class FixFinder:
 
     def _spread_keys(self, exposure: Exposure) -> Iterator[str]:
         """Those of the losses that hit it hard, the widest first."""
-        hard = (it.failure for it in exposure.cases if it.effect.impact is not Impact.DEGRADED)
+        snapshot = self._scope.snapshot
+        if any(why.reason is StuckReason.VOLUME_PINNED for it in exposure.cases for why in it.effect.stuck):
+            return  # No rule moves a volume.
+        hard = (it.failure for it in exposure.cases if spread_may_help(it.effect, it.failure.key, snapshot))
         for failure in sorted(hard, key=lambda each: (each.key == names.HOSTNAME, -each.nodes)):
-            if len(in_domains(self._scope.snapshot.nodes, failure.key).domains(failure.key)) > 1:
+            if len(in_domains(snapshot.nodes, failure.key).domains(failure.key)) > 1:
                 yield failure.key

@@ -49,17 +49,18 @@ class Outcomes:
             self._others.update((key, domain, "affected", it.need.workload.owner) for it in failure.affected)
             self._others.update((key, domain, it.reason, it.name) for it in failure.cluster if not it.passing)
 
-    def is_worse_than(self, before: "Outcomes", *, moved: Container[OwnerRef]) -> bool:
-        """The pods of the `moved` may be in any domain now, so only their worst for each key is compared."""
-        for (owner, key, domain), harm in self._by_loss.items():
-            earlier = (
-                before._by_key.get((owner, key))
-                if owner in moved
-                else before._by_loss.get((owner, key, domain))
-            )
+    def worse_than(self, before: "Outcomes", *, moved: Container[OwnerRef] = ()) -> set[object]:
+        """The workloads that fare worse, and whatever else is new.
+
+        The pods of the `moved` may be in any domain now, so only their worst for each key is compared.
+        """
+        worse: set[object] = {*(self._others - before._others)}
+        for loss, harm in self._by_loss.items():
+            owner, key, _ = loss
+            earlier = before._by_key.get((owner, key)) if owner in moved else before._by_loss.get(loss)
             if harm.exceeds(earlier or _NONE):
-                return True
-        return not self._others <= before._others
+                worse.add(owner)
+        return worse
 
     def helps(self, owner: OwnerRef, failure: Failure, before: "Outcomes", *, spread_over: str) -> bool:
         """A spread rule leaves the scheduler to choose the nodes, and the domains that get a pod more.

@@ -68,8 +68,8 @@ def run_drill(
             nodes = nodes_to_add(shortage, scope, allowance, nodes_removed=nodes_removed)
             failures[at] = failures[at]._replace(nodes_to_add=nodes)
         if fixes:
-            finder = FixFinder(scope, again, Allowance(snapshot, thorough=thorough))
-            warnings += finder.offer(failures, are_complete=found.is_every_workload and not lose)
+            finder = FixFinder(failures, scope, again, Allowance(snapshot, thorough=thorough))
+            warnings += finder.offer(is_complete=found.is_every_workload and not lose)
         zones = {node.name: zone for node in snapshot.nodes if (zone := zone_of(node))}
     return Drill(failures, found.workloads, warnings, zones, nodes_removed)
 

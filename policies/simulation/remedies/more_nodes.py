@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from podspread.policies.model import NodeSet, OwnerRef
 from podspread.policies.simulation.new_nodes import new_node_name
-from podspread.policies.simulation.remedies.allowance import Allowance
+from podspread.policies.simulation.remedies.allowance import SHORT_OF_ROOM, Allowance
 from podspread.policies.simulation.remedies.packing import pack
 from podspread.policies.simulation.remedies.pools import Pools, in_words, new_node
 from podspread.policies.simulation.settle import simulating
@@ -103,9 +103,9 @@ class _Search:
     def _with(self, counts: Counter[str]) -> Shortage | None:
         """What still lacks room. None if the allowance is spent."""
         key, snapshot = frozenset(counts.items()), self._scope.snapshot
+        # Half a pass reads the cluster, and each pod that is lost is placed up to three times.
         share = len(self._shortage.lost) / len(snapshot.nodes)
-        # Where room is short, a lost pod costs several times as much as one that stays.
-        if key not in self._tried and self._allowance.spend(1 + 5 * share):
+        if key not in self._tried and self._allowance.spend(SHORT_OF_ROOM * (0.5 + 3 * share)):
             self._tried[key] = self._simulated(counts)
         return self._tried.get(key)
 

@@ -1,7 +1,8 @@
 """Guesses which new nodes would hold the pods that are left over: first fit, the hardest pods first."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from podspread.policies import names
@@ -32,19 +33,23 @@ class _NewNode(NamedTuple):
 
 def pack(batches: list[Batch], left: NodeSet, pools: Pools) -> Counter[str]:
     """How many to add like each of the nodes that are left. Pods that no such node holds are passed over."""
-    wanted = sorted((_pods_of(each, left, pools) for each in batches), key=_hardest_first)
+    kindred = cache(pools.kindred)
+    wanted = sorted((_pods_of(each, left, kindred) for each in batches), key=_hardest_first)
     demand: Counter[NodeSet] = Counter()
     for pods in wanted:
         demand[pods.nodes] += pods.number
+    welcome = cache(lambda name: sum(count for nodes, count in demand.items() if name in nodes))
     counts: Counter[str] = Counter()
     unfilled: list[_NewNode] = []
     smallest = {name: min(it.needs.get(name, 0) for it in wanted) for name in ("cpu", "memory", "pods")}
     for pods in wanted:
         remaining = pods.number
         for node in unfilled:
-            if remaining and node.model.name in pods.nodes:
+            if not remaining:
+                break
+            if node.room.get("cpu", 0) >= pods.needs.get("cpu", 0) and node.model.name in pods.nodes:
                 remaining -= node.take(pods, remaining)
-        if remaining and (model := _best_model(pods, demand, pools)):
+        if remaining and (model := _best_model(pods, welcome, pools)):
             unfilled = [each for each in unfilled if _fitting(smallest, each.room)]
             while remaining:
                 unfilled.append(node := _NewNode(model, dict(pools.room_on_a_new(model))))
@@ -53,10 +58,10 @@ def pack(batches: list[Batch], left: NodeSet, pools: Pools) -> Counter[str]:
     return counts
 
 
-def _pods_of(batch: Batch, left: NodeSet, pools: Pools) -> _Pods:
+def _pods_of(batch: Batch, left: NodeSet, kindred: Callable[[NodeSet], NodeSet]) -> _Pods:
     pod, nodes = batch.queued.pod, batch.queued.usable & left
-    if batch.short_of_room_on and (kindred := pools.kindred(batch.short_of_room_on)):
-        nodes &= kindred
+    if batch.short_of_room_on and (alike := kindred(batch.short_of_room_on)):
+        nodes &= alike
     if any(it.key == names.HOSTNAME and it.operator == "In" for it in pod.spec.node_selector.requirements):
         nodes = nodes.none()
     return _Pods(needs_of(pod), batch.left_over, 1 if one_to_a_node(pod) else batch.left_over, nodes)
@@ -66,13 +71,12 @@ def _hardest_first(pods: _Pods) -> tuple[int, int, int]:
     return len(pods.nodes), -pods.needs.get("cpu", 0), -pods.needs.get("memory", 0)
 
 
-def _best_model(pods: _Pods, demand: Counter[NodeSet], pools: Pools) -> Node | None:
+def _best_model(pods: _Pods, welcome: Callable[[str], int], pools: Pools) -> Node | None:
     """The one that could take most of all the pods, were they of this size. Of equals, the smallest."""
 
     def merit(model: Node) -> tuple[int, int, int]:
-        welcome = sum(count for nodes, count in demand.items() if model.name in nodes)
-        room = pools.room_on_a_new(model)
-        return min(welcome, _fitting(pods.needs, room)), welcome, -room["cpu"]
+        room, wanting = pools.room_on_a_new(model), welcome(model.name)
+        return min(wanting, _fitting(pods.needs, room)), wanting, -room["cpu"]
 
     best = max(pools.models(pods.nodes), key=merit, default=None)
     return best if best and merit(best)[0] else None

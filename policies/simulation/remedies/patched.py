@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from podspread.policies import kinds, names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.kinds import Kind
-from podspread.policies.model import DEPLOYMENT, JOB, Object, Pod, Spec
+from podspread.policies.model import DEPLOYMENT, JOB, NodeSet, Object, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.decoding.decode import from_dict, read_template
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -57,6 +57,7 @@ def _roll_out(target: Patchable, template: Pod, replicas: int, fix: Fix, scope: 
     snapshot, old_pods = scope.snapshot, target.workload.replicas
     surges = target.owner.ref.kind == DEPLOYMENT and target.owner.allows_surge is not False
     added = repeat(old_pods[0], max(0, replicas - target.owner.replicas))
+    used = snapshot.nodes.none()
     for number, old in enumerate(chain(old_pods, added)):
         new = _made_from(template, old, target.pod, scope)
         if surges:
@@ -64,9 +65,10 @@ def _roll_out(target: Patchable, template: Pod, replicas: int, fix: Fix, scope: 
         else:
             snapshot.drop(old)
         if old.node or fix.spreads_over:
-            new = replace(new, node=_node_for(new, snapshot) if fix.spreads_over else old.node)
+            new = replace(new, node=_node_for(new, used, snapshot) if fix.spreads_over else old.node)
         snapshot.drop(old)
         snapshot.put(new)
+        used |= snapshot.nodes.named([new.node])
 
 
 def _made_from(template: Pod, old: Pod, old_template: Pod, scope: Scope) -> Pod:
@@ -97,7 +99,8 @@ def _added_to(template: Spec, pod: Spec) -> Spec:
     )
 
 
-def _node_for(pod: Pod, snapshot: Snapshot) -> str:
-    if not (placement := choose(pod, snapshot.fit(pod, snapshot.nodes).nodes, snapshot)):
+def _node_for(pod: Pod, used: NodeSet, snapshot: Snapshot) -> str:
+    nodes = snapshot.fit(pod, snapshot.nodes).nodes
+    if not (placement := choose(pod, nodes - used or nodes, snapshot)):
         raise CannotPredict(f"no node would take pod {pod.name}")
     return placement.node.name

@@ -84,7 +84,11 @@ def spreading(workload: Workload, key: str, snapshot: Snapshot) -> Fix | None:
     """A required rule, as only that holds whatever the scheduler prefers. One replica becomes two."""
     if not (target := Patchable.of(workload, snapshot)) or not (rule := _spread_rule(target, key)):
         return None
-    fix = _to_spec(f"requires a spread over {key}", topologySpreadConstraints=[rule])
+    rules = [rule]
+    if key != names.HOSTNAME and not target.pod.spec.constraints:
+        # Any constraint turns off the scheduler's default ones, which kept the pods on separate nodes.
+        rules.append(rule | {"topologyKey": names.HOSTNAME, "whenUnsatisfiable": "ScheduleAnyway"})
+    fix = _to_spec(f"requires a spread over {key}", topologySpreadConstraints=rules)
     if target.owner.replicas == 1:
         is_safe = target.owner.allows_surge and not why_not_more_replicas(workload, snapshot)
         if not is_safe or is_autoscaled(target.owner, snapshot):

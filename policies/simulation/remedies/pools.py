@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from msgspec.structs import replace
 
@@ -47,14 +48,14 @@ class Pools:
 
     def models(self, nodes: NodeSet) -> list[Node]:
         """One of each kind among the nodes: alike in pool, type, zone, taints and size."""
-        return [next(iter(alike)) for kind in self._kinds if (alike := kind & nodes)]
+        return [next(iter(kind & nodes)) for kind in self._kinds_among(nodes)]
 
     def kindred(self, nodes: NodeSet) -> NodeSet:
         """All the nodes that are of the same kind as one of these."""
-        found = nodes.none()
-        for kind in self._kinds:
-            found |= kind if kind & nodes else found
-        return found
+        return reduce(or_, self._kinds_among(nodes), nodes.none())
+
+    def _kinds_among(self, nodes: NodeSet) -> list[NodeSet]:
+        return [kind for kind in self._kinds if kind.bits & nodes.bits]
 
     def room_on_a_new(self, model: Node) -> Counter[str]:
         """What its daemons leave."""

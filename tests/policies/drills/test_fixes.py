@@ -46,9 +46,10 @@ def test_each_kind_of_finding_has_a_fix(configuration):
 
 def test_a_lone_replica_gets_a_second_and_a_rule_that_holds_through_the_rollout():
     rule = HARD | {"labelSelector": {"matchLabels": {"app": "web"}}}
+    rules = [rule, rule | {"topologyKey": HOSTNAME, "whenUnsatisfiable": "ScheduleAnyway"}]
 
     assert outcome(web({"c1": 1}))["fix"] == {
-        "spec": {"replicas": 2, "template": {"spec": {"topologySpreadConstraints": [rule]}}}
+        "spec": {"replicas": 2, "template": {"spec": {"topologySpreadConstraints": rules}}}
     }
 
 
@@ -97,7 +98,7 @@ def test_a_stacked_stateful_set_is_spread_without_a_hash():
     scene = three_zones()
     scene.stateful_set("web", {"c1": 3})
 
-    [rule] = outcome(scene, nodes_removed=True)["fix"]["spec"]["template"]["spec"][
+    [rule, _] = outcome(scene, nodes_removed=True)["fix"]["spec"]["template"]["spec"][
         "topologySpreadConstraints"
     ]
     assert "matchLabelKeys" not in rule
@@ -205,7 +206,7 @@ def test_no_exemption_is_offered_to_a_webhook_that_would_still_not_come_back():
 
 def test_fixes_that_are_tried_together_are_those_that_are_found_one_by_one(monkeypatch):
     one_by_one = drill(with_all_fixable())
-    monkeypatch.setattr(allowance, "_PODS", 600)
+    monkeypatch.setattr(allowance, "_PODS", 900)
 
     assert drill(with_all_fixable()) == one_by_one
 
@@ -267,3 +268,11 @@ def test_advice_on_a_quorum_says_how_many_members_it_can_spare():
 
     assert found["advice"].startswith("Its quorum needs 2 of 3, so no one loss may take more than 1.")
     assert found["fix"]
+
+
+def test_advice_on_a_budget_counts_only_the_pods_that_it_selects():
+    scene = web({"c1": 2, "a1": 1})
+    scene.pods("web")[0]["metadata"]["labels"]["role"] = "primary"
+    scene.budget("primary", "web", allowed=0)["spec"]["selector"] = {"matchLabels": {"role": "primary"}}
+
+    assert "primary allows 0 of its pods to go, and this takes 1. No spread" in outcome(scene)["advice"]

@@ -179,3 +179,11 @@ def test_every_webhook_that_goes_down_is_named_before_any_workload():
     top = printed("drill", scene).partition("by losing")[0]
 
     assert all(f"gate{number}.example.com, without node a1" in top for number in range(6))
+
+
+def test_it_names_the_nodes_to_add_for_pods_that_request_nothing():
+    scene = Scene("a1")
+    scene.node("b1", pods=1)
+    scene.deployment("web", {"a1": 1, "b1": 1}, cpu="0")
+
+    assert "Add 1 node like b1 in zone b." in flowing(printed("drill", scene, "--lose", "zone=a"))
