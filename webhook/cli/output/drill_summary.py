@@ -96,6 +96,8 @@ def side_effects(failure: Failure) -> Iterator[tuple[str, str]]:
         amounts = [f"{amount} {name}" for name, amount in failure.lacking_quantities().items()]
         whose, total = some(_without_room(failure), most=1), some(amounts, most=len(amounts))
         yield "Lacking room", f"the pods of {whose} that fit nowhere request {total}"
+    elif failure.nodes_to_add:
+        yield "Lacking room", f"the pods of {some(_without_room(failure), most=1)} fit nowhere"
     if failure.preemption:
         by, victims = (some(list(map(name_of, it)), most=_MOST_NAMED) for it in failure.preemption)
         yield "Preemption", f"{by} may preempt pods of {victims}"

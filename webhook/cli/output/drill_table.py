@@ -89,11 +89,6 @@ def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Tex
         for it in largest_first
         for title, facts in summary.side_effects(it)
     ]
-    effects += (
-        Remark(loss_name(it), "Lacking room", "pods that request nothing fit nowhere", _nodes_to_add(it))
-        for it in largest_first
-        if it.nodes_to_add and not it.lacking
-    )
     if effects:
         yield BLANK
         yield from layout.remarks(effects, most=len(effects) if detailed else layout.MOST_REMARKS)
