@@ -21,9 +21,12 @@ SEEDS = range(30)
 both_models = pytest.mark.parametrize("nodes_removed", [False, True], ids=["unreachable", "removed"])
 
 
-def drilled(everything, **options):
+def drilled(everything, *, after_plan=False, **options):
+    """Without fixes, as each is made for all the losses that are asked for."""
     snapshot = policies.Snapshot.from_objects(everything)
-    return run_drill(Scope(snapshot=snapshot, config=CONFIG), fixes=False, **options).to_dict()["failures"]
+    plan = policies.plan(snapshot, CONFIG, now=NOW) if after_plan else None
+    scope = Scope(snapshot=snapshot, config=CONFIG)
+    return run_drill(scope, after=plan, fixes=False, **options).to_dict()["failures"]
 
 
 def opted_in(case):
