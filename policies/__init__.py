@@ -5,10 +5,11 @@ Only the names exported here are public. Objects are plain dicts, as the API ser
 
 from podspread.policies.config.load import load_config
 from podspread.policies.config.schema import Config
+from podspread.policies.drains import Preflight
 from podspread.policies.drills import Drill
 from podspread.policies.errors import CannotPredict, InputError
 from podspread.policies.kinds import Kind
-from podspread.policies.library import drill, mutate, plan
+from podspread.policies.library import drill, mutate, plan, preflight
 from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.mutation.admit import Mutation
 from podspread.policies.planner import Plan
@@ -27,9 +28,11 @@ __all__ = [
     "NodeSet",
     "Plan",
     "Pod",
+    "Preflight",
     "Snapshot",
     "drill",
     "load_config",
     "mutate",
     "plan",
+    "preflight",
 ]

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from podspread.policies.config.schema import Config
+from podspread.policies.drains import Preflight, forecast
+from podspread.policies.drains.roll import Roll
 from podspread.policies.drills import Drill, run_drill
+from podspread.policies.eviction.context import Context
 from podspread.policies.model import STATEFUL_SET, Owner, OwnerRef
 from podspread.policies.model.decoding.decode import to_json
 from podspread.policies.mutation.admit import Mutation, admit, read_candidate
@@ -62,3 +65,21 @@ def drill(
         nodes_removed=nodes_removed,
         after=plan(snapshot, config, now=now) if after_plan else None,
     )
+
+
+def preflight(
+    snapshot: Snapshot,
+    config: Config,
+    *,
+    nodes: Sequence[str] = (),
+    replace: str = "surge",
+    at_once: int = 1,
+    now: float | None = None,
+) -> Preflight:
+    """Which drains would hang, and who would go down on the way. The snapshot is left as it was.
+
+    Each item of `nodes` is KEY=VALUE, as for `podspread preflight --nodes`. `now` is as for `plan`.
+    """
+    labels = [nodes] if isinstance(nodes, str) else nodes
+    roll = Roll.of(snapshot.nodes, labels=labels, replace=replace, at_once=at_once)
+    return forecast(Context(snapshot=snapshot, config=config, now=time.time() if now is None else now), roll)

@@ -33,12 +33,12 @@ from podspread.policies.planner.evacuation import (
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.new_nodes.trial import move_to_new_node
 from podspread.policies.planner.new_nodes.wanted import Request, requests_for_spread, shares_one_node
-from podspread.policies.planner.reservations import Reservations
+from podspread.policies.planner.reservations import Reservations, reserved
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
-from podspread.policies.skew.layout import Layout
+from podspread.policies.skew.layout import Layout, layout_of
 from podspread.policies.workloads.owners import top_owner
 
 _FOR_ANY_MOVE = (kinds.NAMESPACE, kinds.DISRUPTION_BUDGET, *kinds.FOR_MOVES)  # A namespace may be paused.
@@ -80,6 +80,14 @@ def decide(subjects: Iterable[Decision], context: Context, reservations: Reserva
         return urgency(group.policy, pods, context), spent[group.namespace], group.owners
 
     return [_guarded(each, context, reservations) for each in sorted(subjects, key=order)]
+
+
+def why_not_evacuate(group: SiblingGroup, context: Context) -> tuple[Block, ...]:
+    """What keeps the next of its pods from leaving a cordoned node, if anything does. Nothing changes."""
+    subject = Decision(group, layout_of(group, context.snapshot))
+    with reserved(context) as reservations:
+        occupancy = Occupancy(group, subject.layout, context.snapshot)
+        return _evacuate(subject, occupancy, context, reservations).blocks
 
 
 def urgency(policy: Policy, pods: Sequence[Pod], context: Context) -> tuple[float, ...]:

@@ -17,6 +17,8 @@ BENCHMARKS = (
     "upgrade",
     "drill",
     "losses",
+    "preflight",
+    "drains",
 )
 
 

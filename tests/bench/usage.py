@@ -30,16 +30,18 @@ class Usage(NamedTuple):
     output: bytes
 
 
-def measure(*command) -> Usage:
+def measure(*command, exits=(0,)) -> Usage:
     done = subprocess.run([sys.executable, "-IS", "-c", _METER, *map(str, command)], capture_output=True)
-    assert done.returncode == 0, done.stderr[-2000:].decode()
+    assert done.returncode in exits, done.stderr[-2000:].decode()
     cpu, peak = map(float, done.stderr.rpartition(b"\n")[2].split())
     return Usage(cpu, peak / MB, done.stdout)
 
 
-def in_turns(commands: dict[str, list], rounds: int) -> dict[str, Usage]:
+def in_turns(commands: dict[str, list], rounds: int, *, exits=(0,)) -> dict[str, Usage]:
     """Return each command's median CPU and peak memory. They take turns, so noise affects all alike."""
-    runs = [{name: measure(*command) for name, command in commands.items()} for _ in range(rounds)]
+    runs = [
+        {name: measure(*command, exits=exits) for name, command in commands.items()} for _ in range(rounds)
+    ]
     return {name: _summary([each[name] for each in runs]) for name in commands}
 
 

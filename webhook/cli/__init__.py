@@ -19,6 +19,7 @@ from podspread.webhook.cluster.errors import ClusterError
 _COMMANDS = {
     "plan": "Show what is skewed, and which moves would repair it.",
     "drill": "Show what losing a zone or a node would do.",
+    "preflight": "Show which drains would hang, before an upgrade.",
     "status": "Show whether podspread is healthy, and what it has moved.",
     "mutate": "Preview pods as admission would leave them.",
     "dump": "Write what `plan` and `drill` need, fit for a bug report.",

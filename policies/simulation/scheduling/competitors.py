@@ -72,6 +72,14 @@ class Competitors:
             sizes[_size_of(batch)] += count
         return sizes
 
+    @cached_property
+    def _disk_users(self) -> Counter[NodeSet]:
+        """How many pods have disks, by the nodes that they may use."""
+        users: Counter[NodeSet] = Counter()
+        for batch in self._with_disks:
+            users[batch.queued.usable] += self._counts[batch]
+        return users
+
     def may_help(self, batch: Batch) -> bool:
         """Whether another pod could open a node to it: as its partner, or by filling an emptier domain."""
         related = batch.queued.related
@@ -92,12 +100,15 @@ class Competitors:
         *,
         priority: int = ANY_PRIORITY,
         seen_to_fit: bool = False,
+        away: int | None = None,
     ) -> bool:
         """Whether `count` of its pods surely fit on these nodes, on each of which one fits now.
 
         Only competitors of at least that priority count. `seen_to_fit`: they do fit without competitors.
+        With `away`, any so many of the nodes may be cordoned, so that no trial could have shown that.
         """
-        if len(nodes) > 2 * (self._total + count):  # Each pod can close one node and fill another, at most.
+        # Each pod can close one node and fill another, at most.
+        if len(nodes) - (away or 0) > 2 * (self._total + count):
             return True
         pod, demand = batch.queued.pod, Demand()
         for (usable, their_priority), theirs in self._demands.items():
@@ -106,7 +117,7 @@ class Competitors:
         demand.add(needs := needs_of(pod), -self._counts[batch])
         if not demand.total["pods"] and seen_to_fit:
             return True
-        closed = by_others = self._nodes_closed(batch, nodes)
+        closed = by_others = self._nodes_closed(batch, nodes) + (away or 0)
         if one_to_a_node(pod):
             closed += count - 1
         else:
@@ -114,7 +125,7 @@ class Competitors:
         among = self._headroom.with_room(pod, batch.queued.usable) | nodes
         if not self._headroom.may_fill(len(nodes) - closed, nodes, among, needs, demand):
             return True
-        is_worth_it = seen_to_fit and len(nodes) <= _MOST_NODES_COUNTED
+        is_worth_it = (seen_to_fit or away is not None) and len(nodes) <= _MOST_NODES_COUNTED
         return is_worth_it and self._leave_slots(batch, nodes, count, priority=priority, closed=by_others)
 
     def _leave_slots(self, batch: Batch, nodes: NodeSet, count: int, *, priority: int, closed: int) -> bool:
@@ -146,9 +157,12 @@ class Competitors:
         pod = batch.queued.pod
         others = {other for other, _ in self._in_conflict_with(batch)}
         others.update(other for port in pod.spec.host_ports for other in self._with_ports[port.port])
+        closed = 0
         if _has_disks(pod) and self._may_reach_attach_limit(batch, nodes):
-            others.update(self._with_disks)
-        return sum(self._counts[it] for it in others if it is not batch and it.queued.usable & nodes)
+            others = {each for each in others if not _has_disks(each.queued.pod)}
+            closed = sum(count for usable, count in self._disk_users.items() if usable & nodes)
+            closed -= self._counts[batch] if batch.queued.usable & nodes else 0
+        return closed + sum(self._counts[it] for it in others if it is not batch and it.queued.usable & nodes)
 
     def _may_reach_attach_limit(self, batch: Batch, nodes: NodeSet) -> bool:
         if max(len(self._with_disks), len(nodes)) > _MOST_DISKS_TRIED:

@@ -96,7 +96,7 @@ def _build(cluster: Cluster, cases: list[Case]) -> None:
             bound = {"nodeName": workload.nodes[0]} if workload.kind == "Pod" else {}
             cluster.create(workload.manifest | {"spec": workload.manifest["spec"] | bound})
         free = {key: list(workload.nodes) for _, workload, key in _workloads(cases) if workload.kind != "Pod"}
-        wait_for(lambda: _bind_new_pods(cluster, free), "every pod to be bound")
+        wait_for(lambda: bind_new_pods(cluster, free), "every pod to be bound")
     replicas = {key: len(workload.nodes) for _, workload, key in _workloads(cases)}
     wait_for(lambda: _ready(_pods(cluster, cases)) == Counter(replicas), "every pod to be Ready")
     wait_for(lambda: _budgets_count(cluster, replicas) is not None, "the budgets to count every pod")
@@ -105,7 +105,7 @@ def _build(cluster: Cluster, cases: list[Case]) -> None:
     )
 
 
-def _bind_new_pods(cluster: Cluster, free: dict) -> bool:
+def bind_new_pods(cluster: Cluster, free: dict) -> bool:
     for pod in cluster.api.list("Pod", fields="spec.nodeName="):
         nodes, ordinal = free[_key(pod)], pod["metadata"]["labels"].get("apps.kubernetes.io/pod-index")
         at = int(ordinal) if ordinal else next(at for at, node in enumerate(nodes) if node)
@@ -198,11 +198,11 @@ def _at_rest(cluster: Cluster, cases: list[Case]) -> list[dict]:
             assert objects.is_unschedulable(pod), pod["metadata"]["name"]
             assert "nominatedNodeName" not in pod["status"], pod["metadata"]["name"]
     for _, workload, key in _workloads(cases):
-        assert _lacks_no_pod(workload, [pod for pod in pods if _key(pod) == key]), key
+        assert lacks_no_pod(workload, [pod for pod in pods if _key(pod) == key]), key
     return pods
 
 
-def _lacks_no_pod(workload: Workload, pods: list[dict]) -> bool:
+def lacks_no_pod(workload: Workload, pods: list[dict]) -> bool:
     """Whether its controller has created all that it will."""
     if workload.kind == "Deployment":
         return sum(not objects.is_terminating(pod) for pod in pods) == len(workload.nodes)

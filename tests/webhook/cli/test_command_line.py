@@ -23,6 +23,7 @@ def test_the_help_lists_every_command():
     assert [line.split()[0] for line in commands] == [
         "plan",
         "drill",
+        "preflight",
         "status",
         "mutate",
         "dump",

@@ -75,7 +75,7 @@ def pasted_outputs():
 def test_the_manual_shows_what_is_printed(arguments, output):
     """Three dots stand for whatever is left out."""
     pattern = ".*".join(map(re.escape, re.split(r"\.\.\.\n?", output)))
-    assert re.fullmatch(pattern, podspread(*arguments).stdout, re.DOTALL)
+    assert re.fullmatch(pattern, podspread(*arguments, exits=int("would hang" in output)).stdout, re.DOTALL)
 
 
 def test_the_example_cluster_shows_moves_and_blocks():
