@@ -1,6 +1,7 @@
 """What to do about a loss's impact on a workload, naming the selector, budget or rule at fault."""
 
 from podspread.policies import names
+from podspread.policies.config.schema import Policy
 from podspread.policies.drills.losses import Loss
 from podspread.policies.drills.report import Effect, Impact
 from podspread.policies.model import Pod
@@ -8,26 +9,27 @@ from podspread.policies.model.nodes.domains import zone_of
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.remedies.patches import why_not_more_replicas
 from podspread.policies.simulation.stuck import StuckReason, node_rules_of
+from podspread.policies.workloads.scope import Scope
 
 
-def advice_on(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
+def advice_on(effect: Effect, loss: Loss, scope: Scope) -> str:
     """For a workload that is more than degraded, or is stuck."""
     if effect.stuck and (effect.impact is Impact.DEGRADED or effect.workload.is_daemon):
         return effect.stuck[0].advice
     if effect.is_lone:
-        return _for_a_lone_replica(effect, loss, snapshot)
+        return _for_a_lone_replica(effect, loss, scope.snapshot)
     if effect.impact is Impact.BELOW_BUDGET:
-        return _for_a_budget(effect, loss, snapshot)
+        return _for_a_budget(effect, loss, scope)
     if effect.is_down and not any(each.ready for each in effect.peers.desired):
         return "No replica is Ready even now. Find out why from its pods' events."
     if not (quorum := effect.peers.quorum):
-        return _on_spreading(effect, loss, snapshot)
+        return _on_spreading(effect, loss, scope)
     if (spare := quorum.members - quorum.needed) < 1:
         return f"Its quorum needs all {quorum.members} members, so it can lose none. Run three or more."
     limit = (
         f"Its quorum needs {quorum.needed} of {quorum.members}, so no one loss may take more than {spare}."
     )
-    return f"{limit} {_on_spreading(effect, loss, snapshot)}"
+    return f"{limit} {_on_spreading(effect, loss, scope)}"
 
 
 def _for_a_lone_replica(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
@@ -45,15 +47,15 @@ def _for_a_lone_replica(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
     )
 
 
-def _for_a_budget(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
+def _for_a_budget(effect: Effect, loss: Loss, scope: Scope) -> str:
     if not effect.budget:
         return "A workload that it is judged with falls below its PodDisruptionBudget. See that one's advice."
-    allowed, pods = _under_budget(effect, snapshot)
+    allowed, pods = _under_budget(effect, scope.snapshot)
     taken = sum(pod.node in loss.nodes for pod in pods)
     facts = f"PodDisruptionBudget {effect.budget} allows {allowed} of its pods to go, and this takes {taken}."
-    if taken <= 1 or not spread_may_help(effect, loss.key, snapshot):
+    if taken <= 1 or not spread_may_help(effect, loss.key, scope.snapshot):
         return f"{facts} No spread would meet it: loosen it, or add replicas if it sets minAvailable."
-    return f"{facts} {_on_spreading(effect, loss, snapshot)}"
+    return f"{facts} {_on_spreading(effect, loss, scope)}"
 
 
 def spread_may_help(effect: Effect, key: str, snapshot: Snapshot) -> bool:
@@ -73,9 +75,9 @@ def _under_budget(effect: Effect, snapshot: Snapshot) -> tuple[int, list[Pod]]:
     return 0, []
 
 
-def _on_spreading(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
+def _on_spreading(effect: Effect, loss: Loss, scope: Scope) -> str:
     """Names what keeps its replicas together, or fails to keep them apart."""
-    pod, key, left = effect.workload.replicas[0], _key_of(loss), snapshot.nodes - loss.nodes
+    pod, key, left = effect.workload.replicas[0], _key_of(loss), scope.snapshot.nodes - loss.nodes
     if not left:
         return "This loss takes every node. Add nodes elsewhere."
     if not left.usable_by(pod.spec):
@@ -85,10 +87,10 @@ def _on_spreading(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
         return f"Its volumes tie its replicas to the lost nodes. {pinned.advice}"
     if key == names.ZONE and not any(map(zone_of, left)):
         return "No other zone has nodes. Add some, and spread its pods over the zones."
-    return _on_rules(pod, key)
+    return _on_rules(pod, key) or _on_policy(scope.policy_of(pod), key)
 
 
-def _on_rules(pod: Pod, key: str) -> str:
+def _on_rules(pod: Pod, key: str) -> str | None:
     spec = pod.spec
     if term := next((it for it in spec.affinity if it.topology_key == key and it.required), None):
         return f"Its pod affinity over {key} ties it to {term.selector}. Spread those pods, or drop it."
@@ -104,7 +106,18 @@ def _on_rules(pod: Pod, key: str) -> str:
     if own or repels:
         rule_name = "ScheduleAnyway constraint" if own else "preferred anti-affinity"
         return f"Its {rule_name} over {key} is only a preference. Require it, or let podspread rebalance."
-    return f"No rule spreads it over {key}. Add a topology spread constraint, or give it a podspread policy."
+    return None
+
+
+def _on_policy(policy: Policy | None, key: str) -> str:
+    """For pods that have no rule over the key."""
+    if policy and any(each.topology_key == key for each in policy.spread):
+        return (
+            f"Its policy {policy.name} covers {key}, but its pods have no such rule. `podspread plan` shows "
+            "the moves that would spread them, or what prevents them."
+        )
+    otherwise = f"add that key to its policy {policy.name}" if policy else "give it a podspread policy"
+    return f"No rule spreads it over {key}. Add a topology spread constraint, or {otherwise}."
 
 
 def _key_of(loss: Loss) -> str:

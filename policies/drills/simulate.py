@@ -105,7 +105,7 @@ def _simulate(
             failure.cluster.extend(cluster.findings(loss.nodes, aftermath))
             for effect in failure.effects:
                 if effect.stuck or effect.impact is not Impact.DEGRADED:
-                    effect.advice = advice_on(effect, loss, snapshot)
+                    effect.advice = advice_on(effect, loss, scope)
             if any(each.queued.workload in chosen for each in settled.without_room):
                 found.shortages[at] = Shortage.of(settled, loss.nodes, snapshot.nodes - loss.nodes, pools)
             found.failures.append(failure)

@@ -255,6 +255,21 @@ def test_advice_names_what_is_at_fault(name, words):
     assert all(words in each["advice"] for each in (found, *found["stuck"]))
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "or give it a podspread policy"),
+        ({"config": config()}, f"Its policy default covers {ZONE}"),
+        (
+            {"config": config(spread={"host": {"topologyKey": objects.HOSTNAME}})},
+            "or add that key to its policy default",
+        ),
+    ],
+)
+def test_advice_offers_a_policy_only_to_a_workload_that_has_none(options, words):
+    assert words in outcome(web({"c1": 2}), **options)["advice"]
+
+
 def test_advice_names_the_taint_that_keeps_a_pod_from_the_other_nodes():
     scene = Scene("c1")
     scene.node("a1", taints=[objects.taint("dedicated")])
