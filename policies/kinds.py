@@ -63,6 +63,7 @@ NETWORK_POLICY = Kind(
     """,
 )
 JOB = Kind("batch/v1", "Job", "jobs", fields="spec.podReplacementPolicy spec.podFailurePolicy.rules.action")
+DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets", fields="metadata.name")  # For our annotations.
 WEBHOOK_CONFIGURATIONS = tuple(
     Kind(
         "admissionregistration.k8s.io/v1",
@@ -91,6 +92,7 @@ AUTOSCALER = Kind(
 )
 
 OWNERS = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, REPLICATION_CONTROLLER)
+OTHER_OWNERS = (JOB, DAEMON_SET)  # These own pods too, which podspread never moves.
 CORE = (NODE, NAMESPACE, *OWNERS, DISRUPTION_BUDGET, POD)
 
 # What is read besides CORE and the filters' own kinds. A snapshot holds only the `fields` of these,
@@ -98,7 +100,7 @@ CORE = (NODE, NAMESPACE, *OWNERS, DISRUPTION_BUDGET, POD)
 # The chart must let the reconciler list and watch those that it reads.
 FOR_MOVES: tuple[Kind, ...] = (SERVICE, RESOURCE_QUOTA)  # By `plan` and the reconciler.
 FOR_SURGE: tuple[Kind, ...] = (NETWORK_POLICY, AUTOSCALER)  # By those two, if a policy may surge.
-FOR_DRILL: tuple[Kind, ...] = (SERVICE, JOB, *WEBHOOK_CONFIGURATIONS)  # By `drill`.
+FOR_DRILL: tuple[Kind, ...] = (SERVICE, JOB, DAEMON_SET, *WEBHOOK_CONFIGURATIONS)  # By `drill`.
 FOR_DUMP = tuple(dict.fromkeys((*FOR_MOVES, *FOR_SURGE, *FOR_DRILL)))
 
 

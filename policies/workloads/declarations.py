@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from podspread.policies import names
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.workloads.annotations import annotation
 from podspread.policies.workloads.workload import Workload
 
 MAJORITY, NONE = "majority", "none"
@@ -17,12 +18,12 @@ _LONGEST_REASON = 200
 
 def accepted_risk(top: OwnerRef, pods: Iterable[Pod], snapshot: Snapshot) -> str | None:
     """The reason for which the workload's findings fail no check and fire no alert."""
-    return (_annotation(names.ACCEPT_RISK, top, pods, snapshot) or "")[:_LONGEST_REASON] or None
+    return (annotation(names.ACCEPT_RISK, top, pods, snapshot) or "")[:_LONGEST_REASON] or None
 
 
 def declared_quorum(workload: Workload, snapshot: Snapshot) -> str | None:
     """MAJORITY, NONE or a number. Any other value counts as absent."""
-    text = _annotation(names.QUORUM, workload.owner, workload.replicas, snapshot)
+    text = annotation(names.QUORUM, workload.owner, workload.replicas, snapshot)
     return text if text and (text in (MAJORITY, NONE) or _NUMBER.fullmatch(text)) else None
 
 
@@ -37,26 +38,16 @@ def declared_needs(workload: Workload, snapshot: Snapshot) -> list[tuple[str, st
 def mistakes(workload: Workload, snapshot: Snapshot) -> Iterator[str]:
     """A warning for each value that is ignored."""
     owner, pods = workload.owner, workload.replicas
-    quorum = _annotation(names.QUORUM, owner, pods, snapshot)
+    quorum = annotation(names.QUORUM, owner, pods, snapshot)
     if quorum is not None and not declared_quorum(workload, snapshot):
         yield f"{owner}: {names.QUORUM} {quorum[:40]!r} is ignored; write majority, a number from 1, or none"
     for item in _listed_needs(workload, snapshot):
         if not _SERVICE.fullmatch(item):
             yield f"{owner}: {item[:40]!r} in {names.NEEDS} is ignored; write NAME or NAMESPACE/NAME"
-    if _annotation(names.ACCEPT_RISK, owner, pods, snapshot) == "":
+    if annotation(names.ACCEPT_RISK, owner, pods, snapshot) == "":
         yield f"{owner}: {names.ACCEPT_RISK} is ignored, as it gives no reason"
 
 
 def _listed_needs(workload: Workload, snapshot: Snapshot) -> list[str]:
-    text = _annotation(names.NEEDS, workload.owner, workload.replicas, snapshot)
+    text = annotation(names.NEEDS, workload.owner, workload.replicas, snapshot)
     return text.replace(",", " ").split() if text else []
-
-
-def _annotation(name: str, top: OwnerRef, pods: Iterable[Pod], snapshot: Snapshot) -> str | None:
-    """A ReplicaSet is not asked: it keeps a copy after the annotation has left its Deployment."""
-    if (owner := snapshot.owner(top)) and name in owner.annotations:
-        return owner.annotations[name].strip()
-    for pod in pods:
-        if name in pod.annotations:
-            return pod.annotations[name].strip()
-    return None

@@ -11,6 +11,7 @@ from podspread.policies.model import JOB, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import is_daemon
+from podspread.policies.workloads.annotations import annotation
 from podspread.policies.workloads.dns import serves_dns
 from podspread.policies.workloads.owners import top_owner
 from podspread.policies.workloads.scope import Scope
@@ -22,7 +23,7 @@ class Workload(msgspec.Struct, eq=False):
     """The replicas of one top owner, over all its revisions. A pod with no controller is its own workload.
 
     Terminating pods are no replicas. Nor are daemon pods and static pods, which belong to their node, except
-    where `of_daemons` finds that other pods call them.
+    where `of_daemons` finds that they are more than agents.
     A replica whose Node has been deleted has no node here, and is not Ready, whatever its status still says.
     """
 
@@ -40,14 +41,14 @@ class Workload(msgspec.Struct, eq=False):
 
     @classmethod
     def of_daemons(cls, owner: OwnerRef, snapshot: Snapshot) -> Self:
-        """Daemon pods are replicas if they are cluster DNS, or if any of them may answer for a Service."""
+        """Daemon pods are replicas if they are cluster DNS, may answer for a Service, or are declared so."""
         running = (
             pod
             for pod in snapshot.pods.controlled_by(owner)
             if snapshot.node(pod.node) and not pod.terminating and names.MIRROR not in pod.annotations
         )
         first = next(running, None)
-        if first and (serves_dns(first) or any(map(_stands_for_all, services_of(first, snapshot)))):
+        if first and _is_more_than_an_agent(first, owner, snapshot):
             replicas = [first, *running]
             return cls(owner, replicas, _ready(replicas), serves_dns(first), is_daemon=True)
         return cls(owner, [], 0, is_dns=False)
@@ -104,6 +105,13 @@ def all_workloads(scope: Scope, namespaces: Container[str] | None = None) -> dic
 
 def _ready(replicas: list[Pod]) -> int:
     return sum(pod.ready_since is not None for pod in replicas)
+
+
+def _is_more_than_an_agent(pod: Pod, owner: OwnerRef, snapshot: Snapshot) -> bool:
+    if serves_dns(pod) or any(map(_stands_for_all, services_of(pod, snapshot))):
+        return True
+    declared = (annotation(name, owner, [pod], snapshot) for name in (names.QUORUM, names.NEEDS))
+    return any(each and each != "none" for each in declared)
 
 
 def _stands_for_all(service: Service) -> bool:

@@ -27,7 +27,7 @@ from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cli.subject import read_subject, subject_options
 
 _NEEDED_TO_PASS = {
-    "down": (kinds.SERVICE, *kinds.WEBHOOK_CONFIGURATIONS),
+    "down": (kinds.SERVICE, kinds.DAEMON_SET, *kinds.WEBHOOK_CONFIGURATIONS),
     "budget": (kinds.DISRUPTION_BUDGET,),
     "stuck": kinds.FOR_DRILL,
     "affected": (kinds.SERVICE,),

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from podspread.policies import kinds
 from podspread.policies.drills.losses import listed
 from podspread.policies.kinds import Kind
-from podspread.policies.model import JOB
 from podspread.policies.scheduler.filters.devices import api as devices
 from podspread.policies.scheduler.filters.volumes import AttachLimits, VolumeDrivers
 from podspread.policies.scheduler.filters.volumes.storage import claim_names
@@ -66,7 +65,7 @@ def _needed(absent: list[Kind], snapshot: Snapshot) -> list[Kind]:
 
 
 def _is_owner(kind: Kind) -> bool:
-    return kind in kinds.OWNERS or kind.qualified == JOB
+    return kind in (*kinds.OWNERS, *kinds.OTHER_OWNERS)
 
 
 def _plurals(found: list[Kind]) -> str:
