@@ -78,12 +78,14 @@ class ClusterJudge:
     def _dns_down(self, recoveries: Mapping[Workload, Recovery]) -> ClusterFinding:
         name = listed(f"{each.namespace}/{each.name}" for each in self._dns_owners)
         own = [recovery for workload, recovery in recoveries.items() if workload.owner in self._dns_owners]
+        advice = f"Spread the pods of {name}, {_SPREAD}."
         if any(each.placed and not each.contended for each in own):
             message = "cluster DNS has no Ready pod until one is rescheduled"
         else:
             returns = "may not" if any(each.contended for each in own) else "does not"
             message = f"cluster DNS has no Ready pod, and {returns} come back: {_obstacle(own)}"
-        return ClusterFinding(ClusterReason.DNS_DOWN, name, message, f"Spread the pods of {name}, {_SPREAD}.")
+            advice += _to_unstick(own)
+        return ClusterFinding(ClusterReason.DNS_DOWN, name, message, advice)
 
 
 def _control_plane_down(part: Part) -> ClusterFinding:
@@ -104,17 +106,20 @@ def _webhooks_down(
     for backend in outage.lost:
         own = sorted(outage.workloads_of(backend) & recoveries.keys(), key=lambda each: each.owner)
         stays_down = outage.down.get(backend, Answer.NO)
+        quorum = outage.quorum_of(backend)
+        lacks = "too few Ready pods for its quorum" if quorum else "no Ready pod"
         if not stays_down:
-            fate = "it comes back once one is rescheduled"
+            fate = f"it comes back once {'they are' if quorum else 'one is'} rescheduled"
         else:
             never = "never comes" if stays_down is Answer.YES else "may never come"
             fate = (
                 f"it {never} back, as its own pods are stuck: {_obstacle(recoveries[each] for each in own)}"
             )
         for webhook in backend.webhooks:
-            message = f"it fails closed, with no Ready pod, and {_blocks(webhook, outage)}; {fate}"
+            message = f"it fails closed, with {lacks}, and {_blocks(webhook, outage)}; {fate}"
             locks = tuple(_locks(webhook, own, outage)) if stays_down else ()
-            facts = webhook.name, message, _advice(webhook, backend, locks), not stays_down
+            stuck = [recoveries[each] for each in own if stays_down]
+            facts = webhook.name, message, _advice(webhook, backend, locks, stuck), not stays_down
             yield ClusterFinding(ClusterReason.WEBHOOK_DOWN, *facts, locked_by=locks), own
 
 
@@ -137,12 +142,17 @@ def _locks(webhook: Webhook, own: list[Workload], outage: Outage) -> Iterator[Re
         yield from filter(None, map(outage.blocked.get(holder, {}).get, own))
 
 
-def _advice(webhook: Webhook, backend: Backend, locks: tuple[Refusal, ...]) -> str:
+def _advice(webhook: Webhook, backend: Backend, locks: tuple[Refusal, ...], own: list[Recovery]) -> str:
     spread = f"Spread the pods behind {backend}, {_SPREAD}."
     if not locks:
-        return spread
+        return spread + _to_unstick(own)
     which = "it" if locks[0].webhook is webhook else locks[0].webhook.name
     return f"Its own pods must pass {which}. {locks[0].cause()}. {locks[0].exemption()}. {spread}"
+
+
+def _to_unstick(recoveries: list[Recovery]) -> str:
+    """A sentence to append, if any of the pods is stuck."""
+    return next((f" {each.stuck[0].advice}" for each in recoveries if each.stuck), "")
 
 
 def _obstacle(recoveries: Iterable[Recovery]) -> str:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 import msgspec
 
 from podspread.policies import names
+from podspread.policies.model import NodeSet
 from podspread.policies.workloads.workload import Workload
 
 
@@ -47,3 +48,8 @@ class Peers(msgspec.Struct, eq=False, gc=False):
         ):
             return Health.NO_QUORUM
         return Health.WORKING
+
+    def stop_without(self, lost: NodeSet) -> bool:
+        """Whether they work now, and would not without those nodes. Costs as much as they have pods."""
+        now, after = self.health(lambda it: it.ready), self.health(lambda it: it.ready_without(lost))
+        return now is Health.WORKING and after is not Health.WORKING

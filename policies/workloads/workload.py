@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.model import JOB, OwnerRef, Pod
+from podspread.policies.model import JOB, NodeSet, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import is_daemon
@@ -56,6 +56,9 @@ class Workload(msgspec.Struct, eq=False):
     @property
     def is_job(self) -> bool:
         return is_job(self.owner)
+
+    def ready_without(self, lost: NodeSet) -> int:
+        return sum(pod.ready_since is not None and pod.node not in lost for pod in self.replicas)
 
     def is_down(self, *, ready: int) -> bool:
         """Whether the workload is down when only so many of its replicas are Ready."""

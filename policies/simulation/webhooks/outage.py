@@ -1,7 +1,7 @@
 """Follows the webhooks through a loss: which go down, whose replacements they block, and which come back."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -11,6 +11,8 @@ from podspread.policies.simulation.webhooks import requests
 from podspread.policies.simulation.webhooks.admission import Backend, Refusal, Webhooks, surest
 from podspread.policies.simulation.webhooks.requests import Request
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
+from podspread.policies.workloads.health import Health, Peers, Quorum
+from podspread.policies.workloads.peers import find_peers
 from podspread.policies.workloads.workload import Workload
 
 
@@ -27,6 +29,7 @@ class Backends:
         for backend in webhooks.backends:
             if nodes := {pod.node for pod in webhooks.pods_of(backend) if self._is_ready(pod)}:
                 self._by_node[min(nodes)].append((backend, nodes))
+        self.quorums = _quorums(self.workloads, replicas, snapshot)
         self._reading_objects = {
             it for it in webhooks.backends if any(each.reads_the_object for each in it.webhooks)
         }
@@ -34,7 +37,10 @@ class Backends:
 
     def lost_with(self, lost: NodeSet) -> list[Backend]:
         filed = (each for node in lost for each in self._by_node.get(node.name, ())) if self._by_node else ()
-        return [backend for backend, nodes in filed if all(name in lost for name in nodes)]
+        found = [backend for backend, nodes in filed if all(name in lost for name in nodes)]
+        return found + [
+            it for it, peers in self.quorums.items() if it not in found and peers.stop_without(lost)
+        ]
 
     def refusals(self, backend: Backend, variant: Variant) -> tuple[Refusal, ...]:
         """What keeps such a replica from a node while the backend is down."""
@@ -62,7 +68,7 @@ class Outage:
     """The webhooks during one loss. One that was down before it stays down."""
 
     def __init__(self, backends: Backends, lost: NodeSet) -> None:
-        self._backends = backends
+        self._backends, self._nodes = backends, lost
         self.lost = backends.lost_with(lost)
         # Whether each is down for good, as far as the loss has been followed. Those that are back are gone.
         self.down = backends.down_already | dict.fromkeys(self.lost, Answer.YES)
@@ -86,6 +92,9 @@ class Outage:
     def workloads_of(self, backend: Backend) -> set[Workload]:
         return self._backends.workloads[backend]
 
+    def quorum_of(self, backend: Backend) -> Quorum | None:
+        return peers.quorum if (peers := self._backends.quorums.get(backend)) else None
+
     def returned(self) -> set[Workload]:
         """The workloads of the backends that are back."""
         return {each for backend in self._back() for each in self.workloads_of(backend)}
@@ -97,14 +106,39 @@ class Outage:
         """Brings back the backends whose pods got a node. Says whether that changes any pod's lot."""
         changed = False
         for backend in filter(self.down.__contains__, self.lost):
-            stays_down = _stays_down(recoveries[it] for it in self.workloads_of(backend) if it in recoveries)
+            stays_down = self._stays_down(backend, recoveries)
             if stays_down < self.down[backend]:
                 changed |= any(webhook in self.blocked for webhook in backend.webhooks)
                 self.down[backend] = stays_down
         self.down = {backend: answer for backend, answer in self.down.items() if answer}
         return changed
 
+    def _stays_down(self, backend: Backend, recoveries: Mapping[Workload, Recovery]) -> Answer:
+        if peers := self._backends.quorums.get(backend):
+            return _stays_without_quorum(peers, self._nodes, recoveries)
+        own = (recoveries[it] for it in self.workloads_of(backend) if it in recoveries)
+        answers = (Answer.MAYBE if it.contended else Answer.NO if it.placed else Answer.YES for it in own)
+        return min(answers, default=Answer.YES)
 
-def _stays_down(recoveries: Iterable[Recovery]) -> Answer:
-    answers = (Answer.MAYBE if it.contended else Answer.NO if it.placed else Answer.YES for it in recoveries)
-    return min(answers, default=Answer.YES)
+
+def _quorums(
+    workloads: Mapping[Backend, set[Workload]], replicas: ReplicaIndex, snapshot: Snapshot
+) -> dict[Backend, Peers]:
+    """The backends whose pods are all members of one quorum, and so answer only while it holds."""
+    namespaces = {each.namespace for each in workloads}
+    peers = find_peers(
+        (it for it in replicas.workloads.values() if it.owner.namespace in namespaces), snapshot
+    )
+    behind = ((backend, {peers[each] for each in own}) for backend, own in workloads.items())
+    return {backend: it for backend, found in behind for it in found if len(found) == 1 and it.quorum}
+
+
+def _stays_without_quorum(peers: Peers, lost: NodeSet, recoveries: Mapping[Workload, Recovery]) -> Answer:
+    def surely_ready(workload: Workload) -> int:
+        recovery = recoveries.get(workload, Recovery())
+        return workload.ready_without(lost) + (0 if recovery.contended else recovery.placed)
+
+    if peers.health(surely_ready) is Health.WORKING:
+        return Answer.NO
+    is_contended = any(recoveries[each].contended for each in peers.desired if each in recoveries)
+    return Answer.YES if peers.quorum and peers.quorum.sure and not is_contended else Answer.MAYBE

@@ -226,3 +226,29 @@ def test_an_eviction_is_refused_only_while_no_pod_of_the_webhook_is_ready():
     assert webhooks.refusal([requests.eviction(pod)], one_left) is None
     assert webhooks.refusal([requests.eviction(pod)], none_left).webhook.name == "gate.example.com"
     assert webhooks.refusal([requests.creation(pod, snapshot)], none_left) is None
+
+
+@pytest.mark.parametrize(
+    ("placed", "fields", "web", "words"),
+    [
+        (
+            {"a1": 1, "c1": 2},
+            {},
+            BLOCKED,
+            "for its quorum, and blocks the pods of gate/gate, shop/web; it never",
+        ),
+        ({"a1": 1, "c1": 2}, {"namespaceSelector": exempting("gate")}, FREE, "comes back once they are"),
+        ({"a1": 1, "b1": 1, "c1": 1}, {}, FREE, None),
+    ],
+)
+def test_a_webhook_is_down_while_its_pods_have_no_quorum(placed, fields, web, words):
+    scene = gated(placed, **fields)
+    scene.find("Deployment", "gate")["metadata"]["annotations"] = {"podspread.dev/quorum": "majority"}
+    assert figures(outcome(scene)) == web
+    assert [words in each["message"] for each in failure(scene)["cluster"]] == [True] * bool(words)
+
+
+def test_a_webhook_whose_pods_are_stuck_is_told_what_would_free_them():
+    scene = dead(namespaceSelector=exempting("gate"))
+    [finding] = failure(scene)["cluster"]
+    assert finding["advice"].endswith(outcome(scene, name="gate")["stuck"][0]["advice"])
