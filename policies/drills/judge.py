@@ -72,10 +72,12 @@ class Judge:
             if workload in self._shown and (not workload.is_daemon or self._peers[workload] in stopped):
                 yield workload, recovery
         for peers in stopped:
-            # A member that loses no pod stops too, which only its own entry can say if it alone is shown.
+            # A member that loses no pod stops too. It gets an entry unless another's says as much.
             shown = [each for each in peers.desired if each in self._shown]
-            if not any(each in settled.recoveries for each in shown):
+            if not (hit := [each for each in shown if each in settled.recoveries]):
                 yield from ((each, Recovery()) for each in shown)
+            elif all(map(self._accepted.get, hit)):
+                yield from ((each, Recovery()) for each in shown if not self._accepted[each])
 
     def _below_budget(self, ready: list[Replica]) -> dict[Workload, str]:
         disrupted = Counter([budget for each in ready for budget in each.variant.budgets])

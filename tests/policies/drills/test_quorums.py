@@ -172,3 +172,13 @@ def test_an_arbiter_does_not_stand_in_for_the_only_server():
         scene.stateful_set(name, {node: 1}, labels={NAME: "mongodb", INSTANCE: "db", COMPONENT: role})
 
     assert impacts(scene) == {"web": "Down"}
+
+
+def test_a_member_that_accepts_no_risk_is_not_covered_by_those_that_do():
+    scene = three_zones()
+    for name, node in (("mon-a", "a1"), ("mon-b", "c1"), ("mon-c", "c2")):
+        accepted = {"podspread.dev/accept-risk": "a test rig"} if node != "a1" else {}
+        labels = {"app": "rook-ceph-mon", "mon_cluster": "ceph", "mon": name}
+        scene.deployment(name, {node: 1}, labels=labels, annotations=accepted)
+
+    assert impacts(scene) == dict.fromkeys(("mon-a", "mon-b", "mon-c"), "NoQuorum")
