@@ -47,6 +47,8 @@ def drill_table(drill: Drill, warnings: list[str], *, after_plan: bool, detailed
     yield from _cluster(drill, every_loss=detailed and len(drill.workloads) > 1)
     if found:
         yield from _losses(drill, found, detailed)
+    yield from _side_effects(drill, detailed)  # A workload may be preempted, although it loses no node.
+    if found:
         yield from chain.from_iterable(map(_details, found)) if detailed else _overview(found)
     if affected:
         yield from _affected(affected, detailed)
@@ -83,6 +85,9 @@ def _losses(drill: Drill, found: list[Exposure], detailed: bool) -> Iterator[Tex
         yield from layout.columns(titles, _loss_rows(drill, detailed, quorums), indent=1)
         room = " No replacement pod lacks cpu or memory." * all_find_room(drill, found)
         yield paragraph(summary.node_model(drill), text(room, "green"), indent=1)
+
+
+def _side_effects(drill: Drill, detailed: bool) -> Iterator[Text]:
     largest_first = sorted(drill.failures, key=lambda each: -each.nodes)
     effects = [
         Remark(loss_name(it), title, facts, summary.nodes_to_add(it) if title == "Lacking room" else "")
