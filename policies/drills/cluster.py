@@ -37,6 +37,7 @@ class ClusterFinding(NamedTuple):
     advice: str
     passing: bool = False  # It is a webhook that surely comes back, and so fails no check.
     accepted: bool = False  # The owners of all its workloads accept the risk, so it fails none either.
+    workloads: tuple[Workload, ...] = ()  # Those that serve the DNS or the webhook, and lose pods.
     locked_by: tuple[Refusal, ...] = ()  # What keeps a webhook's own pods from coming back.
     fix: Fix | None = None  # For the configuration that `locked_by` names.
 
@@ -63,13 +64,14 @@ class ClusterJudge:
         found = list(map(_control_plane_down, control_plane))
         if self._dns_nodes and not self._dns_nodes - lost:
             dns = [each for each in settled.recoveries if each.owner in self._dns_owners]
-            found.append(self._with_reason(self._dns_down(settled.recoveries), dns))
+            found.append(self._served_by(self._dns_down(settled.recoveries), dns))
         if outage.lost:
-            webhooks = (self._with_reason(*each) for each in _webhooks_down(outage, settled.recoveries))
+            webhooks = (self._served_by(*each) for each in _webhooks_down(outage, settled.recoveries))
             found += sorted(webhooks, key=lambda it: (it.passing, it.name))
         return found
 
-    def _with_reason(self, finding: ClusterFinding, own: list[Workload]) -> ClusterFinding:
+    def _served_by(self, finding: ClusterFinding, own: list[Workload]) -> ClusterFinding:
+        finding = finding._replace(workloads=tuple(own))
         reasons = [accepted_risk(each.owner, each.replicas, self._snapshot) for each in own]
         if not (reasons and all(reasons)):
             return finding

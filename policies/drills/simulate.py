@@ -27,6 +27,10 @@ from podspread.policies.workloads.workload import Workload
 _AUTOSCALER_STOPS = (
     "Cluster Autoscaler adds no node while over 45% of the nodes are unready, as they would be"
 )
+_ETCD_MAY_STOP = (
+    "etcd is not visible in the cluster. If it runs on the control plane's nodes, as on Talos, it loses its "
+    "majority, and no lost pod is replaced"
+)
 
 
 class _Simulated(NamedTuple):
@@ -106,7 +110,11 @@ def _simulate(
             for effect in failure.effects:
                 if effect.stuck or effect.impact is not Impact.DEGRADED:
                     effect.advice = advice_on(effect, loss, scope)
-            if any(each.queued.workload in chosen for each in settled.without_room):
+            serving_all = {it for each in failure.cluster for it in each.workloads}
+            if any(
+                it.queued.workload in chosen or it.queued.workload in serving_all
+                for it in settled.without_room
+            ):
                 found.shortages[at] = Shortage.of(settled, loss.nodes, snapshot.nodes - loss.nodes, pools)
             found.failures.append(failure)
             done += len(loss.nodes)
@@ -121,6 +129,7 @@ def _failure(
     victims = sorted(each.owner for each in settled.victims & shown)
     preemption = Preemption(sorted(it.owner for it in settled.preemptors), victims) if victims else None
     warnings = [_AUTOSCALER_STOPS] if lacking and simulation.stops_autoscaler(loss.nodes) else []
+    warnings += [_ETCD_MAY_STOP] * simulation.control_plane.may_lose_unseen_etcd(loss.nodes)
     return Failure(
         loss.key, loss.domain, len(loss.nodes), effects, affected, lacking, preemption, warnings, cluster=[]
     )

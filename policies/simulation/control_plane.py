@@ -40,6 +40,13 @@ class ControlPlane:
         hit = (part._replace(working=part.working - lost) for part in self._parts if part.working & lost)
         return [part for part in hit if len(part.working) < part.needed]
 
+    def may_lose_unseen_etcd(self, lost: NodeSet) -> bool:
+        """Whether no etcd shows, and one with a member beside each API server would lose its majority."""
+        parts = {part.name: part for part in self._parts}
+        if _ETCD in parts or not (servers := parts.get(_API_SERVER)) or not servers.working & lost:
+            return False
+        return 0 < len(servers.working - lost) <= servers.members // 2
+
 
 def _parts(snapshot: Snapshot) -> Iterator[Part]:
     static: dict[str, dict[str, Pod]] = {name: {} for name, *_ in _PODS}

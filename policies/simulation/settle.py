@@ -49,7 +49,7 @@ class Simulation:
         self._queued = QueuedPods(self.replicas, scope)
         self._order = StatefulSetOrder(snapshot, self.replicas, self._queued)
         self._scheduler = Scheduler(snapshot)
-        self._control_plane = ControlPlane(snapshot)
+        self.control_plane = ControlPlane(snapshot)
         self.backends = Backends(snapshot, self.replicas, nodes_removed=nodes_removed)
 
     def lose(self, lost: NodeSet, progress: Progress = lambda share: None) -> Aftermath:
@@ -59,7 +59,7 @@ class Simulation:
         """
         displaced = [each for node in lost for each in self.replicas.on(node.name)]
         outage = Outage(self.backends, lost)
-        if failing := self._control_plane.failing(lost):
+        if failing := self.control_plane.failing(lost):
             return Aftermath(self._without_control_plane(displaced), failing, outage)
         settled = self._settle(displaced, lost, outage, progress)
         while outage.follow(settled.recoveries):

@@ -120,3 +120,13 @@ def test_the_control_plane_comes_before_dns_which_then_stays_down():
     add_static(scene, ETCD, "c1")
     assert lost(scene) == ["ControlPlaneDown etcd", "DnsDown kube-system/dns"]
     assert "does not come back" in failure(scene)["cluster"][1]["message"]
+
+
+@pytest.mark.parametrize(
+    ("api_servers", "etcd", "warns"),
+    [("a1 c1 c2", "", True), ("a1 c1", "", True), ("a1 b1 c1", "", False), ("a1 c1 c2", "a1 b1 c1", False)],
+)
+def test_an_etcd_that_does_not_show_may_go_with_the_api_servers(api_servers, etcd, warns):
+    add_static(scene := with_web(), API_SERVER, *api_servers.split())
+    add_static(scene, ETCD, *etcd.split())
+    assert any("etcd is not visible" in each for each in failure(scene)["warnings"]) == warns

@@ -6,6 +6,7 @@ import pytest
 
 from tests.policies.drills.drilling import three_zones
 from tests.policies.drills.gates import add_webhook, exempting
+from tests.policies.scenes import Scene
 from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, ZONE
 from tests.webhook.cli.running import EXAMPLE, podspread, refusal
@@ -111,3 +112,30 @@ def test_fail_on_down_takes_a_webhook_of_any_namespace_unless_it_comes_back(exem
     add_webhook(scene, "gate", {"c1": 1}, namespaceSelector=exempting(exempt))
     [failure] = drill(scene, "--lose", "zone=c", "-n", "shop", "--fail-on", "down", exits=exits)["failures"]
     assert [each["name"] for each in failure["cluster"]] == ["gate.example.com"]
+
+
+def test_one_namespace_is_told_of_the_nodes_that_would_bring_back_a_webhook_that_blocks_it():
+    scene = Scene()
+    for name in ("a1", "c1"):
+        scene.node(name, cpu="4")
+    scene.deployment("web", {"a1": 1, "c1": 1}, cpu="100m")
+    scene.deployment("large", {"a1": 1}, cpu="3")
+    add_webhook(scene, "gate", {"c1": 1}, cpu="2", namespaceSelector=exempting("gate"))
+
+    asked = "drill", "--cluster", "-", "--lose", "zone=c", "-n", "shop"
+    table = " ".join(podspread(*asked, stdin=json.dumps(scene.objects)).stdout.split())
+
+    assert "the pods of cluster DNS or a webhook fit nowhere" in table
+    assert "Add 1 node like a1" in table
+
+
+def test_a_workload_that_loses_no_node_is_told_that_it_may_be_preempted():
+    scene = Scene()
+    for name in ("a1", "c1"):
+        scene.node(name, cpu="4")
+    scene.deployment("web", {"a1": 1}, cpu="3")
+    scene.deployment("urgent", {"c1": 1}, "other", cpu="3", priority=1000)
+
+    table = podspread("drill", "--cluster", "-", "--lose", "zone=c", "web", stdin=json.dumps(scene.objects))
+
+    assert "other/urgent may preempt pods of shop/web" in " ".join(table.stdout.split())

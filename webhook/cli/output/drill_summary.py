@@ -151,7 +151,7 @@ def standing(effect: Effect) -> Iterator[tuple[str, str]]:
 
 def _without_room(failure: Failure) -> list[str]:
     stuck = (it for it in failure.effects if any(why.reason is StuckReason.NO_ROOM for why in it.stuck))
-    return [name_of(each.workload.owner) for each in stuck]
+    return [name_of(each.workload.owner) for each in stuck] or ["cluster DNS or a webhook"]
 
 
 def pods(effect: Effect) -> tuple[str, ...]:
