@@ -12,7 +12,7 @@ from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.settle import Aftermath
 from podspread.policies.simulation.settled import Recovery
 from podspread.policies.simulation.webhooks.admission import Backend, Refusal
-from podspread.policies.simulation.webhooks.outage import Outage
+from podspread.policies.simulation.webhooks.outage import WebhookOutage
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.declarations import accepted_risk
 from podspread.policies.workloads.dns import dns_pods
@@ -102,7 +102,7 @@ def _control_plane_down(part: Part) -> ClusterFinding:
 
 
 def _webhooks_down(
-    outage: Outage, recoveries: Mapping[Workload, Recovery]
+    outage: WebhookOutage, recoveries: Mapping[Workload, Recovery]
 ) -> Iterator[tuple[ClusterFinding, list[Workload]]]:
     """Each with the workloads that serve it."""
     for backend in outage.lost:
@@ -125,7 +125,7 @@ def _webhooks_down(
             yield ClusterFinding(ClusterReason.WEBHOOK_DOWN, *facts, locked_by=locks), own
 
 
-def _blocks(webhook: Webhook, outage: Outage) -> str:
+def _blocks(webhook: Webhook, outage: WebhookOutage) -> str:
     names: dict[str, list[str]] = {"blocks": [], "may block": []}
     for workload, refusal in outage.blocked.get(webhook, {}).items():
         names["blocks" if refusal.sure else "may block"].append(
@@ -137,7 +137,7 @@ def _blocks(webhook: Webhook, outage: Outage) -> str:
     return ", and ".join(parts) or "blocks no pod that is due to be replaced"
 
 
-def _locks(webhook: Webhook, own: list[Workload], outage: Outage) -> Iterator[Refusal]:
+def _locks(webhook: Webhook, own: list[Workload], outage: WebhookOutage) -> Iterator[Refusal]:
     """The refusals of its own pods by webhooks that stay down: itself first, then others."""
     holders = (each for it in outage.down for each in it.webhooks)
     for holder in sorted(holders, key=lambda each: each is not webhook):

@@ -20,7 +20,7 @@ from podspread.policies.simulation.scheduling.playing import Progress
 from podspread.policies.simulation.scheduling.rescheduling import Scheduler
 from podspread.policies.simulation.settled import Recovery, Settled
 from podspread.policies.simulation.stuck import Stuck
-from podspread.policies.simulation.webhooks.outage import Backends, Outage
+from podspread.policies.simulation.webhooks.outage import Backends, WebhookOutage
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.surges import open_surges
 from podspread.policies.workloads.workload import Workload, owner_of
@@ -31,7 +31,7 @@ class Aftermath(NamedTuple):
 
     settled: Settled
     control_plane: list[Part]  # The parts of it that fail.
-    webhooks: Outage
+    webhooks: WebhookOutage
 
 
 class Simulation:
@@ -58,7 +58,7 @@ class Simulation:
         Each time that a webhook comes back for which pods were waiting, the loss is settled again.
         """
         displaced = [each for node in lost for each in self.replicas.on(node.name)]
-        outage = Outage(self.backends, lost)
+        outage = WebhookOutage(self.backends, lost)
         if failing := self.control_plane.failing(lost):
             return Aftermath(self._without_control_plane(displaced), failing, outage)
         settled = self._settle(displaced, lost, outage, progress)
@@ -73,7 +73,9 @@ class Simulation:
             settled.recoveries[each.variant.workload].stuck += (stuck.NO_CONTROL_PLANE,)
         return settled
 
-    def _settle(self, displaced: list[Replica], lost: NodeSet, outage: Outage, progress: Progress) -> Settled:
+    def _settle(
+        self, displaced: list[Replica], lost: NodeSet, outage: WebhookOutage, progress: Progress
+    ) -> Settled:
         halted = self._controller.halted(lost) if self._controller else lost.none()
         settled = Settled(displaced)
         queue = self._queue(settled, lost, halted, outage)
@@ -108,7 +110,7 @@ class Simulation:
                     each.starting_on = placed.node
                     self._starting.setdefault(placed.node, []).append(each)
 
-    def _queue(self, settled: Settled, lost: NodeSet, halted: NodeSet, outage: Outage) -> list[Batch]:
+    def _queue(self, settled: Settled, lost: NodeSet, halted: NodeSet, outage: WebhookOutage) -> list[Batch]:
         """The pods that reach the scheduler. What becomes of the others is written to the recoveries."""
         left, replaced, unable_to_start = self._snapshot.nodes - lost, [], []
         recoveries = settled.recoveries
@@ -173,7 +175,9 @@ class Simulation:
                 self._snapshot.place(replace(pod, terminating=True))
 
 
-def _admitted(queue: list[Batch], outage: Outage, recoveries: dict[Workload, Recovery]) -> Iterator[Batch]:
+def _admitted(
+    queue: list[Batch], outage: WebhookOutage, recoveries: dict[Workload, Recovery]
+) -> Iterator[Batch]:
     """The batches that no webhook surely blocks. One that may be blocked takes room, but does not count."""
     returned = outage.returned()
     for batch in queue:

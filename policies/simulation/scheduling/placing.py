@@ -11,13 +11,13 @@ from podspread.policies.scheduler.snapshot import Snapshot
 _Kind = TypeVar("_Kind", bound=Hashable)
 
 
-class Placement(NamedTuple):
+class TrialPlacement(NamedTuple):
     node: Node
     choices: NodeSet  # Where the pod fitted at that moment.
 
 
-def choose(pod: Pod, choices: NodeSet, snapshot: Snapshot) -> Placement | None:
-    return Placement(snapshot.filter(Resources).roomiest(pod, choices), choices) if choices else None
+def choose(pod: Pod, choices: NodeSet, snapshot: Snapshot) -> TrialPlacement | None:
+    return TrialPlacement(snapshot.filter(Resources).roomiest(pod, choices), choices) if choices else None
 
 
 def place(pod: Pod, choices: NodeSet, snapshot: Snapshot) -> bool:

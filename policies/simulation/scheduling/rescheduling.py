@@ -22,7 +22,7 @@ from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, m
 from podspread.policies.simulation.scheduling.competitors import ANY_PRIORITY, Competitors
 from podspread.policies.simulation.scheduling.headroom import Headroom
 from podspread.policies.simulation.scheduling.own_domain import OwnDomains
-from podspread.policies.simulation.scheduling.placing import Placement
+from podspread.policies.simulation.scheduling.placing import TrialPlacement
 from podspread.policies.simulation.scheduling.playing import Playing, Progress
 from podspread.policies.workloads.workload import Workload
 
@@ -167,11 +167,12 @@ class Scheduler:
                         self._record(batch, placed[batch], lost)
 
 
-def _place_alone(batch: Batch, nodes: NodeSet, snapshot: Snapshot) -> list[Placement]:
+def _place_alone(batch: Batch, nodes: NodeSet, snapshot: Snapshot) -> list[TrialPlacement]:
     """As many of its pods as fit. They are in the snapshot if some are left over. Raises CannotPredict."""
     if batch.queued.fits and len(choices := batch.queued.fits & nodes) >= len(batch.replicas):
-        return [Placement(next(iter(choices)), choices)] * len(batch.replicas)  # One on each node would do.
-    placements: list[Placement] = []
+        # One on each node would do.
+        return [TrialPlacement(next(iter(choices)), choices)] * len(batch.replicas)
+    placements: list[TrialPlacement] = []
     known = batch.queued.fits_but_for_spread  # Good for the first pod only.
     for pod in batch.pods():
         spread = known and not placements and snapshot.filter(TopologySpread).narrow(pod, known & nodes)
@@ -183,7 +184,7 @@ def _place_alone(batch: Batch, nodes: NodeSet, snapshot: Snapshot) -> list[Place
     return placements
 
 
-def _shares_by_domain(placements: list[Placement], key: str | None) -> Iterator[tuple[NodeSet, int]]:
+def _shares_by_domain(placements: list[TrialPlacement], key: str | None) -> Iterator[tuple[NodeSet, int]]:
     """For each domain that was used: the nodes that its first pod could choose, and its number of pods."""
     if key is None:
         yield placements[0].choices, len(placements)

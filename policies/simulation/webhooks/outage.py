@@ -64,7 +64,7 @@ class Backends:
         return pod.ready_since is not None and self._snapshot.node(pod.node) is not None
 
 
-class Outage:
+class WebhookOutage:
     """The webhooks during one loss. One that was down before it stays down."""
 
     def __init__(self, backends: Backends, lost: NodeSet) -> None:
