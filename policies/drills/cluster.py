@@ -16,6 +16,7 @@ from podspread.policies.simulation.webhooks.outage import WebhookOutage
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.declarations import accepted_risk
 from podspread.policies.workloads.dns import dns_pods
+from podspread.policies.workloads.health import Peers
 from podspread.policies.workloads.workload import Workload, owner_of
 
 _MOST_NAMED = 3
@@ -52,19 +53,20 @@ class ClusterFinding(NamedTuple):
 
 
 class ClusterJudge:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, peers: Mapping[Workload, Peers]) -> None:
         ready = [it for it in dns_pods(snapshot) if it.ready_since is not None and snapshot.node(it.node)]
         self._dns_nodes = snapshot.nodes.named(pod.node for pod in ready)
         self._dns_owners = {owner_of(pod, snapshot) for pod in ready}
+        self._dns_peers = {it for each, it in peers.items() if each.owner in self._dns_owners}
         self._snapshot = snapshot
 
     def findings(self, lost: NodeSet, aftermath: Aftermath) -> list[ClusterFinding]:
         """Worst first."""
         settled, control_plane, outage = aftermath
         found = list(map(_control_plane_down, control_plane))
-        if self._dns_nodes and not self._dns_nodes - lost:
+        if self._dns_nodes & lost and (down := self._dns_down(lost, settled.recoveries)):
             dns = [each for each in settled.recoveries if each.owner in self._dns_owners]
-            found.append(self._served_by(self._dns_down(settled.recoveries), dns))
+            found.append(self._served_by(down, dns))
         if outage.lost:
             webhooks = (self._served_by(*each) for each in _webhooks_down(outage, settled.recoveries))
             found += sorted(webhooks, key=lambda it: (it.passing, it.name))
@@ -77,11 +79,16 @@ class ClusterJudge:
             return finding
         return finding._replace(message=f"{finding.message} (accepted risk: {reasons[0]})", accepted=True)
 
-    def _dns_down(self, recoveries: Mapping[Workload, Recovery]) -> ClusterFinding:
+    def _dns_down(self, lost: NodeSet, recoveries: Mapping[Workload, Recovery]) -> ClusterFinding | None:
+        has_pods, peers = bool(self._dns_nodes - lost), self._dns_peers
+        if has_pods and not (peers and all(each.quorum and each.stop_without(lost) for each in peers)):
+            return None
         name = listed(f"{each.namespace}/{each.name}" for each in self._dns_owners)
         own = [recovery for workload, recovery in recoveries.items() if workload.owner in self._dns_owners]
         advice = f"Spread the pods of {name}, {_SPREAD}."
-        if any(each.placed and not each.contended for each in own):
+        if has_pods:
+            message = "cluster DNS has too few Ready pods for its quorum"
+        elif any(each.placed and not each.contended for each in own):
             message = "cluster DNS has no Ready pod until one is rescheduled"
         else:
             returns = "may not" if any(each.contended for each in own) else "does not"

@@ -27,8 +27,8 @@ class Judge:
         self._snapshot = snapshot
         self._accepted = {each: accepted_risk(each.owner, each.replicas, snapshot) for each in shown}
         self._shown = self._accepted.keys()
-        self._peers = find_peers(simulation.replicas.workloads.values(), snapshot)
-        self._needs = Needs(self._peers, snapshot)
+        self.peers = find_peers(simulation.replicas.workloads.values(), snapshot)
+        self._needs = Needs(self.peers, snapshot)
         # A budget's status counts the pods of deleted nodes as healthy for as long as they say so.
         gone = (pod for pod in simulation.on_deleted_nodes if pod.ready_since is not None)
         self._overstated = Counter(each for pod in gone for each in budgets_of(pod, snapshot))
@@ -50,12 +50,12 @@ class Judge:
             return workload.ready - lost.get(workload, 0)
 
         def effect(workload: Workload, recovery: Recovery) -> Effect:
-            peers, left = self._peers[workload], surviving(workload)
+            peers, left = self.peers[workload], surviving(workload)
             outcome = left + recovery.placed, recovery.stuck, below.get(workload), recovery.contended
             return Effect(workload, peers, impacts[peers], left, *outcome, self._accepted[workload])
 
-        impacts = dict.fromkeys(map(self._peers.__getitem__, settled.recoveries), Impact.DEGRADED)
-        impacts |= {self._peers[each]: Impact.BELOW_BUDGET for each in below}
+        impacts = dict.fromkeys(map(self.peers.__getitem__, settled.recoveries), Impact.DEGRADED)
+        impacts |= {self.peers[each]: Impact.BELOW_BUDGET for each in below}
         stopped = {peers: stop for peers in impacts if (stop := _STOPS.get(peers.health(surviving)))}
         impacts |= stopped
         effects = [effect(*each) for each in self._reported(settled, stopped)]
@@ -69,7 +69,7 @@ class Judge:
     ) -> Iterator[tuple[Workload, Recovery]]:
         for workload, recovery in settled.recoveries.items():
             # Fewer nodes need fewer daemons.
-            if workload in self._shown and (not workload.is_daemon or self._peers[workload] in stopped):
+            if workload in self._shown and (not workload.is_daemon or self.peers[workload] in stopped):
                 yield workload, recovery
         for peers in stopped:
             # A member that loses no pod stops too. It gets an entry unless another's says as much.

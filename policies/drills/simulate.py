@@ -92,7 +92,7 @@ def _simulate(
             simulation = stack.enter_context(simulating(scope, nodes_removed=nodes_removed))
             workloads = [each for each in simulation.replicas.workloads.values() if shown(each.owner)]
             judge, chosen = Judge(simulation, workloads, snapshot), set(workloads)
-            cluster = ClusterJudge(snapshot)
+            cluster = ClusterJudge(snapshot, judge.peers)
         except CannotPredict as error:  # Such as a Service that is unreadable.
             raise InputError(str(error)) from None
         warnings = [*assumptions(workloads, simulation), *judge.warnings()]

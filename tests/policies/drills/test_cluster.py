@@ -130,3 +130,12 @@ def test_an_etcd_that_does_not_show_may_go_with_the_api_servers(api_servers, etc
     add_static(scene := with_web(), API_SERVER, *api_servers.split())
     add_static(scene, ETCD, *etcd.split())
     assert any("etcd is not visible" in each for each in failure(scene)["warnings"]) == warns
+
+
+@pytest.mark.parametrize(("quorum", "found"), [("majority", ["DnsDown kube-system/dns"]), ("1", [])])
+def test_dns_is_down_without_the_quorum_that_it_declares(quorum, found):
+    scene, declared = three_zones(), {names.QUORUM: quorum}
+    scene.deployment(
+        "dns", {"a1": 1, "c1": 2}, "kube-system", labels={"k8s-app": "kube-dns"}, annotations=declared
+    )
+    assert lost(scene) == found
