@@ -1,5 +1,7 @@
 """What to do about a loss's impact on a workload, naming the selector, budget or rule at fault."""
 
+import sys
+
 from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.drills.losses import Loss
@@ -14,6 +16,10 @@ from podspread.policies.workloads.scope import Scope
 
 def advice_on(effect: Effect, loss: Loss, scope: Scope) -> str:
     """For a workload that is more than degraded, or is stuck."""
+    return sys.intern(_advice(effect, loss, scope))  # Thousands of losses get the same words.
+
+
+def _advice(effect: Effect, loss: Loss, scope: Scope) -> str:
     if effect.stuck and (effect.impact is Impact.DEGRADED or effect.workload.is_daemon):
         return effect.stuck[0].advice
     if effect.is_lone:

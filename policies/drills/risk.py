@@ -1,9 +1,11 @@
 """Ranks a drill's workloads and losses by risk, so that every report puts the same ones first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+import msgspec
 
 from podspread.policies import names
 from podspread.policies.drills.cluster import ClusterReason
@@ -30,11 +32,14 @@ class Risk(StrEnum):
 _RANKS = {risk: rank for rank, risk in enumerate(Risk)}
 
 
-class Case(NamedTuple):
-    """One workload in one loss."""
+class Case(msgspec.Struct, frozen=True, gc=False):
+    """One workload in one loss. It takes half a tuple's memory, and there is one for nearly every pod."""
 
     failure: Failure
     effect: Effect
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.failure, self.effect))
 
     def severity(self) -> tuple[int, ...]:
         """Of the losses that take a workload down, the smallest is the likeliest, and so the worst."""

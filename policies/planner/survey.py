@@ -35,7 +35,10 @@ class Survey:
     pools: dict[OwnerRef, list[Pool]] = field(default_factory=dict)
 
 
-def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambda group: None) -> Survey:
+def survey(
+    tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambda group: None, *, upkeep: bool = True
+) -> Survey:
+    """Without `upkeep` it finds no `costs` and no `pools`, which only a running reconciler uses."""
     snapshot, found = context.snapshot, Survey(dict.fromkeys(tops))
     controllers = []
     for top in found.statuses:
@@ -48,7 +51,8 @@ def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambd
     skewed: list[Decision] = []
     for group in groups_of(controllers, context):
         layout = layout_of(group, snapshot)
-        found.costs += cost_changes(group, layout, context)
+        if upkeep:
+            found.costs += cost_changes(group, layout, context)
         (skewed if needs_a_move(group, layout, snapshot) else even).append(Decision(group, layout))
     if skewed:
         with reserved(context) as reservations:
@@ -63,7 +67,8 @@ def survey(tops: Iterable[OwnerRef], context: Context, refusal: Refusals = lambd
         skewed = _start(skewed, context, refusal, found.moves)
     for top, decisions in by_owner([*even, *skewed]).items():
         found.statuses[top] = workload_status(top, decisions, context)
-        found.pools[top] = [pool for each in decisions for pool in pools_of(each.group, snapshot)]
+        if upkeep:
+            found.pools[top] = [pool for each in decisions for pool in pools_of(each.group, snapshot)]
     return found
 
 

@@ -32,15 +32,17 @@ def _with_room_to_spare() -> Iterator[Row]:
     with scratch_folder() as folder:
         path = write(BigCluster(NODES), folder / "cluster.json")
         drill = [PODSPREAD, "drill", "--cluster", path]
-        used = in_turns(
-            {"plan": plan(path), "as a table": drill, "as JSON": [*drill, "-o", "json"]}, rounds=3
-        )
+        forms = {"as a table": drill, "as JSON": [*drill, "-o", "json"], "as a page": [*drill, "-o", "html"]}
+        used = in_turns({"plan": plan(path), **forms}, rounds=3)
 
     failures = msgspec.json.decode(used["as JSON"].output, type=_Result).failures
     assert sum(bool(each.workloads) for each in failures) == 3 + NODES
     for name in ("as a table", "as JSON"):
         yield ratio_row(f"drill {name}: CPU", used[name], used["plan"], "plan", 2)
         yield memory_row(f"drill {name}: peak", used[name].megabytes, 400)
+    # A page holds a plan, and a drill before and after it.
+    yield ratio_row("drill as a page: CPU", used["as a page"], used["plan"], "plan", 4)
+    yield memory_row("drill as a page: peak", used["as a page"].megabytes, 450)
 
 
 def _placing_each_pod(case: str, cluster: BigCluster) -> Row:

@@ -33,7 +33,7 @@ def preview(api: Api, installation: Installation, config: Config) -> Iterator[st
         home=installation.namespace,
     )
     tops = sorted({top_owner(each, snapshot) for each in snapshot.pods.controllers()})
-    found = survey(tops, context)
+    found = survey(tops, context, upkeep=False)
     namespaces = (each for each in snapshot.stored(kinds.NAMESPACE) if isinstance(each, Namespace))
     mistakes = (*(namespace_mistake(each, config) for each in namespaces), *found.label_mistakes.values())
     for mistake in filter(None, mistakes):

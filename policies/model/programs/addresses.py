@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 
@@ -30,8 +31,8 @@ class Address(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False
 
 def addresses_in(setting: str, value: str, *, home: str) -> Iterator[Address]:
     """`setting` is the name of the env variable or option, and `home` is the pod's namespace."""
-    is_asked_for = _ASKS_FOR_A_HOST.search(setting)
-    if not (is_asked_for or ":" in value or ".svc" in value) or _NEVER_CALLED.search(setting):
+    is_asked_for, is_never_called = _meaning_of(setting)
+    if is_never_called or not (is_asked_for or ":" in value or ".svc" in value):
         return
     for scheme, host, port in _ADDRESS.findall(value):
         name, is_qualified, _ = f"{host}.".partition(".svc.")
@@ -43,6 +44,11 @@ def addresses_in(setting: str, value: str, *, home: str) -> Iterator[Address]:
         elif scheme or is_asked_for or port:
             needed_port = 0 if scheme or is_asked_for or len(labels) > 1 else int(port)
             yield from _searched(labels, needed_port, home)
+
+
+@lru_cache(maxsize=1024)  # The same names recur in most workloads.
+def _meaning_of(setting: str) -> tuple[bool, bool]:
+    return bool(_ASKS_FOR_A_HOST.search(setting)), bool(_NEVER_CALLED.search(setting))
 
 
 def _searched(labels: list[str], port: int, home: str) -> Iterator[Address]:

@@ -1,7 +1,7 @@
 """Guesses which new nodes would hold the pods that are left over: first fit, the hardest pods first."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -40,6 +40,7 @@ def pack(batches: list[Batch], left: NodeSet, pools: Pools) -> Counter[str]:
         demand[pods.nodes] += pods.number
     welcome = cache(lambda name: sum(count for nodes, count in demand.items() if name in nodes))
     counts: Counter[str] = Counter()
+    models: dict[Hashable, Node | None] = {}
     unfilled: list[_NewNode] = []
     smallest = {name: min(it.needs.get(name, 0) for it in wanted) for name in ("cpu", "memory", "pods")}
     for pods in wanted:
@@ -49,7 +50,9 @@ def pack(batches: list[Batch], left: NodeSet, pools: Pools) -> Counter[str]:
                 break
             if node.room.get("cpu", 0) >= pods.needs.get("cpu", 0) and node.model.name in pods.nodes:
                 remaining -= node.take(pods, remaining)
-        if remaining and (model := _best_model(pods, welcome, pools)):
+        if remaining and (size := (pods.nodes, *pods.needs.items())) not in models:
+            models[size] = _best_model(pods, welcome, pools)
+        if remaining and (model := models[size]):
             unfilled = [each for each in unfilled if _fitting(smallest, each.room)]
             while remaining:
                 unfilled.append(node := _NewNode(model, dict(pools.room_on_a_new(model))))

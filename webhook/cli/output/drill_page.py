@@ -109,7 +109,7 @@ def show_page(now: Drill, after: Drill, warnings: list[str], question: Question)
     sides = _Side(now), _Side(after)
     zones = sorted(sides[0].zones() | sides[1].zones(), key=lambda zone: (zone == NO_ZONE, zone))
     page = _environment().get_template("drill_page.html")
-    html = page.render(
+    pieces = page.generate(
         now=sides[0],
         after=sides[1],
         question=question,
@@ -122,7 +122,8 @@ def show_page(now: Drill, after: Drill, warnings: list[str], question: Question)
         namespaces=_namespaces(*sides),
         losses={key: [failure for failure, _ in losses] for key, losses in worst_by_key(now).items()},
     )
-    sys.stdout.buffer.write(html.encode())
+    for piece in pieces:
+        sys.stdout.buffer.write(piece.encode())
 
 
 def _namespaces(now: _Side, after: _Side) -> dict[str, _Namespace]:
