@@ -93,6 +93,8 @@ class Play:
             or prospect.never
             or prospect.doubt
             or queued.admission
+            # A node is tainted a moment after its cordon, and until then its domain counts for minDomains.
+            or any(each.honors_taints and each.min_domains > 1 for each in required_spread(queued.pod))
             or len(batch.replicas) != len(self._replicas)
             or any(self._evictions.batch_of(each) is not batch for each in self._replicas)
             or any(it is not queued.workload and it in self._evictions.of for it, _ in queued.related.counts)

@@ -3,6 +3,9 @@
 import pytest
 
 from podspread import policies
+from podspread.policies.drains import forecast
+from podspread.policies.drains.roll import Roll
+from podspread.policies.eviction.context import Context
 from tests import builders as make
 from tests.policies.drains.asking import blocks, guard, preflight, workload
 from tests.policies.drains.pools import blocks_of
@@ -83,6 +86,16 @@ def test_a_cordoned_zone_still_counts_for_a_required_spread_unless_it_honours_ta
     scene = guarded({"a1": 2, "b1": 2, "c1": 2}, topologySpreadConstraints=[spread])
 
     assert blocks(preflight(scene, "a1", replace=replace)) == expected
+
+
+def test_a_pod_may_slip_past_min_domains_before_a_cordoned_node_is_tainted():
+    spread = objects.spread("web", ZONE, when="DoNotSchedule") | {
+        "nodeTaintsPolicy": "Honor",
+        "minDomains": 3,
+    }
+    scene = guarded({"a1": 2, "b1": 2, "c1": 1}, topologySpreadConstraints=[spread])
+
+    assert blocks(preflight(scene, "a1", replace="in-place")) == [("a1", "TopologySpread?")]
 
 
 @pytest.mark.parametrize("replace", ["surge", "in-place"])
@@ -189,3 +202,13 @@ def test_the_snapshot_is_left_as_it_was(replace):
 
     assert state() == before
     assert blocks_of(first.to_dict()) == blocks_of(second.to_dict())
+
+
+def test_progress_only_moves_forwards():
+    snapshot, shares = guarded(ONE_EACH).snapshot(), []
+    roll = Roll.of(snapshot.nodes, labels=(), replace="surge", at_once=1)
+
+    forecast(Context(snapshot=snapshot, config=policies.load_config(), now=NOW), roll, progress=shares.append)
+
+    assert shares == sorted(shares)
+    assert shares[0] == 0 < shares[-1] < 1
