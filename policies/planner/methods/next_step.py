@@ -24,5 +24,5 @@ def next_step(move: MoveRecord, last: ActionResult, context: Context) -> Step | 
     method = method_of(move)
     found = step(move, method.steps, method.observe(move, observe(move, context, last), context), context.now)
     if found and found.ending:
-        return found._replace(record=replace(move, why=why_at_end(move, found.ending, context)))
+        return found._replace(record=replace(found.record, why=why_at_end(move, found.ending, context)))
     return found

@@ -61,12 +61,14 @@ def selects(labels: dict, item: dict) -> bool:
 
 
 def stage(cluster):
-    """Workloads that are repaired, paused and only observed; a gated pod, and one that was not put back."""
+    """Workloads that are repaired, paused, accepted and observed; a gated pod, and one not put back."""
     cluster.add_nodes("a1", "b1")
     shop = cluster.add_namespace("shop", policy="default")
     cluster.place(objects.deployment("web", shop), {"a1": 2})
     cluster.annotate(cluster.place(objects.deployment("held", shop), {"a1": 2}), {names.PAUSED: "true"})
     cluster.place(objects.deployment("seen", shop, labels={names.POLICY: "watch"}), {"a1": 3, "b1": 1})
+    meant = cluster.place(objects.deployment("meant", shop), {"a1": 2})
+    cluster.annotate(meant, {names.PAUSED: "true", names.ACCEPT_RISK: "it is being retired"})
     watch = {"mode": "observe", "spread": {"zone": {"topologyKey": objects.ZONE}}}
     release = cluster.install({"policies": {"watch": watch}})
     wait_for(lambda: release.metric("podspread_moves_total", result="succeeded"))

@@ -183,3 +183,16 @@ def test_within_one_zone_the_nodes_are_counted(nodes, why):
     world.run(MINUTE)
 
     assert told(world) == [("succeeded", why)]
+
+
+def test_a_replacement_that_is_first_seen_as_the_move_ends_is_stored_and_gets_its_event():
+    world = World(stacked())
+    world.run(1, until=world.evictions)
+    world.process.stall_watches()
+    world.run(10)
+
+    world.process.resume_watches()
+    world.run(5)
+
+    [event] = world.cluster.events("Replacing")
+    assert [move.replacement for move in stored(world)] == [event["involvedObject"]["name"]]
