@@ -35,7 +35,7 @@ class Peers(msgspec.Struct, eq=False, gc=False):
     """Workloads that are one service, or the members of one quorum. Most workloads are alone in theirs."""
 
     desired: dict[Workload, int]
-    replicas: int  # Of them all. For a quorum, those that should exist too.
+    replicas: int  # Of them all, with those that their owners want and lack.
     quorum: Quorum | None
 
     def health(self, ready: Callable[[Workload], int]) -> Health:

@@ -47,7 +47,7 @@ def find_peers(workloads: Iterable[Workload], snapshot: Snapshot) -> dict[Worklo
         # Too few for a quorum, such as a server and its arbiter, do not stand in for each other either.
         for part in ([each] for each in joined) if joined[0].recognised and not quorum else [joined]:
             desired = {each.workload: each.desired for each in part}
-            replicas = max(sum(len(each.replicas) for each in desired), quorum.members if quorum else 0)
+            replicas = max(sum(len(each.replicas) for each in desired), sum(desired.values()))
             found |= dict.fromkeys(desired, Peers(desired, replicas, quorum))
     return found
 

@@ -139,3 +139,15 @@ def test_a_workload_that_loses_no_node_is_told_that_it_may_be_preempted():
     table = podspread("drill", "--cluster", "-", "--lose", "zone=c", "web", stdin=json.dumps(scene.objects))
 
     assert "other/urgent may preempt pods of shop/web" in " ".join(table.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("wanted", "exits", "words"), [(1, 0, "It has one replica"), (3, 1, "Only 1 of its 3")]
+)
+def test_the_last_pod_of_a_workload_that_wants_more_is_no_lone_replica(wanted, exits, words):
+    scene = three_zones()
+    scene.deployment("web", {"c1": 1})["spec"]["replicas"] = wanted
+
+    [failure] = drill(scene, "--lose", "zone=c", "--fail-on", "down", exits=exits)["failures"]
+
+    assert failure["workloads"][0]["advice"].startswith(words)

@@ -84,6 +84,7 @@ def cluster_with_secrets():
         ("v1", "Service", {"selector": {"app": "web"}} | planted("clusterIP", "externalName")),
         ("v1", "ResourceQuota", {}),
         ("batch/v1", "Job", {"template": {"spec": {"containers": [told]}}}),
+        ("apps/v1", "DaemonSet", {"template": {"spec": {"containers": [told]}}}),
         ("networking.k8s.io/v1", "NetworkPolicy", {"egress": peers}),
         ("autoscaling/v2", "HorizontalPodAutoscaler", {"metrics": [metric]}),
     ):
