@@ -15,7 +15,7 @@ from podspread.policies.simulation.stuck import StuckReason
 from podspread.policies.workloads.workload import Workload
 
 
-class Risk(StrEnum):
+class LossRisk(StrEnum):
     """Worst first."""
 
     ONE_NODE = "Down, with every Ready replica on one node"
@@ -29,7 +29,7 @@ class Risk(StrEnum):
     DEGRADED = "Degraded until rescheduled"
 
 
-_RANKS = {risk: rank for rank, risk in enumerate(Risk)}
+_RANKS = {risk: rank for rank, risk in enumerate(LossRisk)}
 
 
 class Case(msgspec.Struct, frozen=True, gc=False):
@@ -48,19 +48,19 @@ class Case(msgspec.Struct, frozen=True, gc=False):
             return 3 if effect.impact is Impact.DEGRADED else 2, effect.surviving, -len(effect.stuck), -nodes
         return 0 if effect.is_down else 1, nodes, self.failure.key != names.HOSTNAME
 
-    def risk(self, *, stuck: bool) -> Risk:
+    def risk(self, *, stuck: bool) -> LossRisk:
         failure, effect = self
         if effect.is_lone:
-            return Risk.LONE
+            return LossRisk.LONE
         if effect.impact is Impact.DEGRADED:
-            return Risk.STUCK if stuck else Risk.DEGRADED
+            return LossRisk.STUCK if stuck else LossRisk.DEGRADED
         if not effect.is_down:
-            return Risk.NO_QUORUM if effect.stops else Risk.BELOW_BUDGET
+            return LossRisk.NO_QUORUM if effect.stops else LossRisk.BELOW_BUDGET
         replicas = (pod for each in effect.peers.desired for pod in each.replicas)
         nodes = {each.node for each in replicas if each.ready_since is not None}
         if len(nodes) <= 1:
-            return Risk.ONE_NODE if nodes else Risk.NOT_READY
-        return Risk.ONE_ZONE if failure.key == names.ZONE and "," not in failure.domain else Risk.DOWN
+            return LossRisk.ONE_NODE if nodes else LossRisk.NOT_READY
+        return LossRisk.ONE_ZONE if failure.key == names.ZONE and "," not in failure.domain else LossRisk.DOWN
 
 
 class Exposure(NamedTuple):
@@ -70,7 +70,7 @@ class Exposure(NamedTuple):
     cases: list[Case]
     worst: Case
     stuck: Case | None  # The worst in which a replica does not come back.
-    risk: Risk
+    risk: LossRisk
 
     @classmethod
     def of(cls, workload: Workload, cases: list[Case]) -> Self:

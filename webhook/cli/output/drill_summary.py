@@ -10,7 +10,7 @@ from podspread.policies import names
 from podspread.policies.drills import Drill
 from podspread.policies.drills.cluster import ClusterFinding, ClusterReason
 from podspread.policies.drills.report import Affected, Effect, Failure, Impact
-from podspread.policies.drills.risk import Case, Exposure, Risk, Tally
+from podspread.policies.drills.risk import Case, Exposure, LossRisk, Tally
 from podspread.policies.model import OwnerRef
 from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.stuck import StuckReason
@@ -23,7 +23,12 @@ IMPACTS = {
     Impact.DEGRADED: "Degraded",
 }
 
-_COLOURS = {Risk.BELOW_BUDGET: "yellow", Risk.STUCK: "yellow", Risk.LONE: "yellow", Risk.DEGRADED: "green"}
+_COLOURS = {
+    LossRisk.BELOW_BUDGET: "yellow",
+    LossRisk.STUCK: "yellow",
+    LossRisk.LONE: "yellow",
+    LossRisk.DEGRADED: "green",
+}
 _TAKEN = {
     ClusterReason.CONTROL_PLANE_DOWN: "the control plane",
     ClusterReason.DNS_DOWN: "cluster DNS",

@@ -12,7 +12,7 @@ from podspread.policies.drills.report import Affected, Effect, Failure, Impact
 from podspread.policies.drills.risk import (
     Case,
     Exposure,
-    Risk,
+    LossRisk,
     Tally,
     all_find_room,
     exposures,
@@ -30,10 +30,10 @@ _MOST_AFFECTED = 10
 _MOST_RECOVERING = 5
 _MOST_LONE = 30
 _WHAT_TO_DO = {
-    **dict.fromkeys((Risk.ONE_NODE, Risk.ONE_ZONE, Risk.DOWN), "spread them"),
-    Risk.NO_QUORUM: "spread the members",
-    Risk.BELOW_BUDGET: "spread the pods, or loosen the budget",
-    Risk.LONE: "run two, where that is safe",
+    **dict.fromkeys((LossRisk.ONE_NODE, LossRisk.ONE_ZONE, LossRisk.DOWN), "spread them"),
+    LossRisk.NO_QUORUM: "spread the members",
+    LossRisk.BELOW_BUDGET: "spread the pods, or loosen the budget",
+    LossRisk.LONE: "run two, where that is safe",
 }
 _COLOURS = {Impact.DOWN: "red", Impact.NO_QUORUM: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: ""}
 
@@ -118,7 +118,7 @@ def _overview(found: list[Exposure]) -> Iterator[Text]:
     for (title, colour), group in summary.by_heading(found):
         risk, sure = group[0].risk, list(filter(_surely_recovers, group))
         title += f": {_WHAT_TO_DO[risk]}" if risk in _WHAT_TO_DO else ""
-        if risk in (Risk.LONE, Risk.DEGRADED) and len(sure) > _MOST_RECOVERING:
+        if risk in (LossRisk.LONE, LossRisk.DEGRADED) and len(sure) > _MOST_RECOVERING:
             rows += [Heading(title, f"bold {colour}"), *_shortened(group, sure)]
         else:
             rows += layout.section((title, colour), group, _workload_row, healthy=False)
@@ -127,7 +127,9 @@ def _overview(found: list[Exposure]) -> Iterator[Text]:
     if remarks := _remarks(found):
         yield BLANK
         yield from layout.remarks(remarks, terse=True)
-    at_risk = (each for each in found if each.risk is not Risk.DEGRADED or each.worst.effect.surviving == 0)
+    at_risk = (
+        each for each in found if each.risk is not LossRisk.DEGRADED or each.worst.effect.surviving == 0
+    )
     standing = (
         Remark(name_of(each.workload.owner), title, facts, "")
         for each in at_risk
@@ -141,7 +143,7 @@ def _shortened(group: list[Exposure], sure: list[Exposure]) -> list[Row]:
     """Only those that may not recover get a row. Of the others, those that go down are named."""
     doubtful = [each for each in group if not _surely_recovers(each)]
     rows = layout.cut(doubtful, _workload_row, most=_MOST_LONE)
-    if group[0].risk is Risk.LONE:
+    if group[0].risk is LossRisk.LONE:
         named = some([name_of(each.workload.owner) for each in sure], most=_MOST_LONE)
         return [*rows, Heading(f"Until rescheduled: {named}", "", indent=1)]
     rest = f"and {len(sure):,} more" if rows else counted(len(sure), "workload")
