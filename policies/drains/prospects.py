@@ -41,6 +41,7 @@ class Prospects:
         self._all = {each: self._beside_other_pods(each) for each in (*evictions.batches, *evictions.pending)}
         self._crowded = own_place.overcommitted(self._roll.nodes, self._snapshot)
         self.may_preempt: list[Batch] = []
+        self._shared: dict[NodeSet, NodeSet] = {}  # Most pods fit on the same nodes.
         self._reach: dict[int, NodeSet] = {}
 
     @contextmanager
@@ -127,7 +128,8 @@ class Prospects:
         if prospect.never or prospect.doubt:
             return
         gone = successors.closed_to(pod) if successors else snapshot.nodes.none()
-        prospect.nodes = snapshot.fit(pod, batch.queued.usable - gone, skip=(TopologySpread,)).nodes
+        nodes = snapshot.fit(pod, batch.queued.usable - gone, skip=(TopologySpread,)).nodes
+        prospect.nodes = self._shared.setdefault(nodes, nodes)
         if prospect.has_own_place:
             prospect.has_own_place = all(each.pod.node in prospect.nodes for each in batch.replicas)
         if not prospect.nodes:
