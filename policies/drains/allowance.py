@@ -42,7 +42,8 @@ def allowance_of(budget: Budget, drained: NodeSet, snapshot: Snapshot) -> Allowa
     pods = [pod for pod in snapshot.pods.matching(budget.namespace, budget.selector) if not pod.terminating]
     unready = [pod for pod in pods if pod.ready_since is None]
     healthy = len(pods) - len(unready)
-    if not has_spec(budget):
+    # Its controller also counts pods that have ended, such as a finished Job's, which a snapshot lacks.
+    if budget.sync_failed or not has_spec(budget):
         return _from_status(budget, len(pods), healthy)
     controllers = Counter(pod.controller for pod in pods if pod.controller)
     scales = {each: _scale_of(each, snapshot) for each in controllers}
@@ -61,6 +62,8 @@ def allowance_of(budget: Budget, drained: NodeSet, snapshot: Snapshot) -> Allowa
     else:
         desired = _rounded_up(budget.min_available or 0, expected)
 
+    if budget.observed:
+        desired = max(desired, budget.desired)
     present: Counter[OwnerRef] = Counter()
     for controller, owner in scales.items():
         if owner:
@@ -78,10 +81,9 @@ def allowance_of(budget: Budget, drained: NodeSet, snapshot: Snapshot) -> Allowa
 def _from_status(budget: Budget, pods: int, healthy: int) -> Allowance:
     """The status may have been written while any number of the pods were Ready, so assume the worst."""
     if budget.sync_failed:
-        return _broken(
-            budget, pods, healthy, "has the condition SyncFailed, as an owner is gone or has no scale"
-        )
-    if not budget.observed:
+        why = "has the condition SyncFailed, as an owner is gone or has no scale, such as a finished Job"
+        return _broken(budget, pods, healthy, why)
+    if not (budget.observed and budget.computed):
         return Allowance(budget, pods, healthy, 0, 0, max(pods, 1))
     if budget.desired:
         return Allowance(

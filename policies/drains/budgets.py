@@ -97,7 +97,7 @@ class BudgetJudge:
         if allowance.broken:
             says = f"allows nothing: it {allowance.broken}"
             advice = "Give it a whole number as minAvailable, which needs no owner's scale."
-        elif not budget.observed and allowance.desired == 0 and healthy:
+        elif not (budget.observed and budget.computed) and allowance.desired == 0 and healthy:
             says, advice = "has no current status", "Look at its Events."
         elif healthy < pods:
             says, advice = (
@@ -106,6 +106,11 @@ class BudgetJudge:
             )
             if fix := self._tried(budget, replace(budget, evicts_unready=True), _ALWAYS_ALLOW):
                 advice = "Set unhealthyPodEvictionPolicy: AlwaysAllow on it, or make the pods Ready."
+        elif healthy <= allowance.desired and allowance.most > 0:
+            says, advice = "allows nothing while replicas are missing", "Find why they are not created."
+        elif budget.max_unavailable not in (None, 0, "0%") and healthy <= allowance.desired:
+            says = f"allows nothing, as it expects more pods than its {pods}"
+            advice = "Add the missing replicas, or delete the ended pods of other owners that it selects."
         elif _guards_a_leader(allowance, workload):
             says = f"never lets one of the {len(workload.replicas)} pods go, as if it were their leader"
             advice = (
@@ -116,7 +121,8 @@ class BudgetJudge:
             advice = "Run a second replica, or set maxUnavailable: 1 and accept a short outage."
         else:
             says, advice = f"never lets any of its {pods} pods go", "Set maxUnavailable: 1 on it."
-            fix = self._tried(budget, replace(budget, min_available=None, max_unavailable=1), _ONE_AT_A_TIME)
+            patched = replace(budget, min_available=None, max_unavailable=1, observed=False)
+            fix = self._tried(budget, patched, _ONE_AT_A_TIME)
         message = f"PodDisruptionBudget {budget.name}{_terms(budget)} {says}"
         return Cause(NEVER_OPENS, message, advice, budget.name, fix)
 

@@ -139,6 +139,44 @@ def test_an_operators_scale_is_taken_from_the_budgets_status(scene, status, expe
     assert blocks(preflight(scene)) == expected
 
 
+@pytest.mark.parametrize(
+    ("status", "said"),
+    [
+        ({"conditions": [{"type": "DisruptionAllowed", "reason": "SyncFailed"}]}, "finished Job"),
+        ({"desiredHealthy": 4, "currentHealthy": 3}, "expects more pods than its 3"),
+    ],
+)
+def test_a_budget_that_pods_which_have_ended_keep_shut_is_known_by_its_status(scene, status, said):
+    guard(scene, "web")["status"] = {"disruptionsAllowed": 0} | status
+
+    result = preflight(scene)
+
+    assert blocks(result) == EVERY_NODE
+    assert said in blocks_of(result)[0]["message"]
+
+
+def test_the_status_of_a_closed_budget_does_not_spoil_its_fix(scene):
+    guard(scene, "web", minAvailable=3)["status"] = {"disruptionsAllowed": 0, "desiredHealthy": 3}
+
+    assert blocks_of(preflight(scene))[0]["fix"]["spec"]["maxUnavailable"] == 1
+
+
+def test_a_budget_that_a_missing_replica_uses_up_is_not_told_to_allow_what_it_does(scene):
+    guard(scene, "web", maxUnavailable=1)
+    scene.find("Deployment", "web")["spec"]["replicas"] = 4
+
+    [block] = blocks_of(preflight(scene, "a1"))
+
+    assert "replicas are missing" in block["message"]
+
+
+def test_an_operators_budget_that_has_no_status_yet_is_not_sure_to_hang(scene):
+    owned_by(scene, "web", "example.com/v1", "Database")
+    guard(scene, "web")
+
+    assert blocks(preflight(scene, "a1")) == [("a1", "DisruptionBudget?")]
+
+
 def test_a_budget_for_an_operators_leader_may_open_once_it_hands_over(scene):
     owned_by(scene, "web", "example.com/v1", "Database")
     scene.pods("web")[0]["metadata"]["labels"]["role"] = "primary"
