@@ -78,7 +78,7 @@ def _judged(
             autoscaler_holds=shown(remarks.autoscaler_holds(evictions, context.now)),
             stacked=shown(sorted(remarks.stacked(evictions, prospects))),
             knows_budgets=snapshot.knows(kinds.DISRUPTION_BUDGET),
-            warnings=list(_warnings(evictions, prospects, webhooks)),
+            warnings=list(_warnings(evictions, prospects, webhooks, namespace)),
         )
 
 
@@ -86,7 +86,11 @@ def _part(progress: Progress, start: float, end: float) -> Callable[[float], Non
     return lambda share: progress(start + share * (end - start))
 
 
-def _warnings(evictions: Evictions, prospects: Prospects, risks: WebhookRisks) -> Iterator[str]:
+def _warnings(
+    evictions: Evictions, prospects: Prospects, risks: WebhookRisks, namespace: str | None
+) -> Iterator[str]:
+    if namespace:
+        yield f"only the pods of namespace {namespace} are judged, so a drain may still hang on others"
     if not evictions.snapshot.knows(kinds.DISRUPTION_BUDGET):
         yield "the cluster's PodDisruptionBudgets are unknown, so no drain can be said to finish"
     if bare := [f"{each.namespace}/{each.name}" for each in evictions.allowances if not has_spec(each)]:

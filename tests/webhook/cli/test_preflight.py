@@ -63,6 +63,7 @@ def test_json_has_the_chosen_nodes_and_only_the_chosen_namespaces_blocks(scene):
 
     assert [(each["name"], each["drains"]) for each in whole["nodes"]] == [("a1", False), ("b2", False)]
     assert (lab["finishes"], lab["workloads"]) == (True, [])
+    assert any("only the pods of namespace lab" in each for each in lab["warnings"])
 
 
 @pytest.mark.parametrize(
