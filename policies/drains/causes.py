@@ -27,6 +27,11 @@ _VOLUME_STAYS = Stuck(
     "its volume can be reached only from nodes that are drained",
     "Add a node that can reach the volume. If it is local, move its data first, or upgrade in place.",
 )
+_NO_NODE_LEFT = Stuck(
+    StuckReason.NO_MATCHING_NODE,
+    "no node is left for it",
+    "Create new nodes first, and drain only the old ones.",
+)
 
 
 def why_pending(pod: Pod, away: NodeSet, snapshot: Snapshot) -> Stuck:
@@ -35,6 +40,8 @@ def why_pending(pod: Pod, away: NodeSet, snapshot: Snapshot) -> Stuck:
     reached = snapshot.filter(VolumeTopology).reaching_claims(pod, snapshot.nodes)
     if reached != snapshot.nodes and not reached & left:
         return _VOLUME_STAYS
+    if not left:
+        return _NO_NODE_LEFT
     why = stuck.why_pending(pod, 1, snapshot.fit(pod, left, skip=(Resources,)), away, snapshot)
     return replace(why, message=why.message.replace("the lost ", "the cordoned "))
 
@@ -63,6 +70,10 @@ def partner_moves(partner: OwnerRef) -> Stuck:
 def shares_claim(claim: str) -> Stuck:
     message = f"another pod may keep the ReadWriteOnce claim {claim} on the old node"
     return Stuck(StuckReason.VOLUME_PINNED, message, "Give each replica a claim of its own.")
+
+
+def over_quota(refusal: str) -> Stuck:
+    return Stuck(StuckReason.NO_ROOM, refusal, "Raise the quota, or bring the namespace's pods within it.")
 
 
 def cannot_create(owner: Owner) -> Stuck:

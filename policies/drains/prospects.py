@@ -11,6 +11,7 @@ from podspread.policies.drains.evictions import Evictions
 from podspread.policies.drains.roll import Replace, is_evicted
 from podspread.policies.drains.room import WorstCase, wide_keys_apart
 from podspread.policies.errors import CannotPredict
+from podspread.policies.eviction.quotas import why_no_replacement
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.filters.spread import TopologySpread
@@ -100,6 +101,8 @@ class Prospects:
                 return stuck.unpredictable(CannotPredict(f"{unread} is not among the objects that were read"))
         if named := [each.claim for each in queued.pod.device_claims if each.claim]:
             return stuck.unpredictable(CannotPredict(f"the ResourceClaim {named[0]} may stay on its node"))
+        if old.node and (refusal := why_no_replacement(old, queued.pod, snapshot)):
+            return causes.over_quota(refusal)
         owner = snapshot.owner(old.controller) if old.controller else None
         return causes.cannot_create(owner) if owner and (owner.cannot_create or owner.terminating) else None
 

@@ -147,6 +147,22 @@ def test_nodes_that_an_upgrade_has_cordoned_already_are_replaced_by_open_ones():
     assert blocks(preflight(scene)) == []
 
 
+@pytest.mark.parametrize(("hard", "expected"), [("3", []), ("2", [("b1", "NoRoom?")])])
+def test_a_full_quota_admits_a_replacement_and_one_that_is_exceeded_does_not(hard, expected):
+    scene = guarded(ONE_EACH)
+    status = {"hard": {"pods": hard}, "used": {"pods": "3"}}
+    metadata = {"name": "team", "namespace": "shop"}
+    scene.add({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "status": status})
+
+    assert blocks(preflight(scene)) == expected
+
+
+def test_retiring_every_node_is_not_blamed_on_a_node_selector():
+    scene = guarded(ONE_EACH)
+
+    assert blocks_of(preflight(scene, replace="none"))[0]["message"].endswith("no node is left for it")
+
+
 def test_a_pod_of_another_scheduler_is_never_said_to_come_back():
     assert blocks(preflight(guarded(ONE_EACH, schedulerName="volcano"))) == [("b1", "CannotPredict?")]
 
