@@ -95,13 +95,14 @@ def test_on_the_hosts_network_a_rollout_needs_no_spare_node():
 
 @pytest.mark.parametrize(
     ("mode", "evacuate", "policies"),
-    [("enforce", True, ["Ignore"]), ("enforce", False, []), ("mutate", True, [])],
+    [("enforce", True, [("Ignore", 1)]), ("enforce", False, []), ("mutate", True, [])],
 )
-def test_the_webhook_is_shown_evictions_only_for_evacuation_and_cannot_fail_them(mode, evacuate, policies):
+def test_the_webhook_is_shown_evictions_only_for_evacuation_and_cannot_hold_them_up(mode, evacuate, policies):
     values = {"mode": mode, "policies": {"default": {"rebalance": {"evacuate": evacuate}}}}
-    entries = render(values | {"webhook": {"failurePolicy": "Fail"}}).entries
+    entries = render(values | {"webhook": {"failurePolicy": "Fail", "timeoutSeconds": 30}}).entries
 
-    assert [it["failurePolicy"] for name, it in entries.items() if name == "evictions"] == policies
+    found = (it for name, it in entries.items() if name == "evictions")
+    assert [(it["failurePolicy"], it["timeoutSeconds"]) for it in found] == policies
 
 
 def test_under_observe_the_webhook_cannot_fail_closed():

@@ -15,18 +15,18 @@ entry's name depends on its policy's name alone, and editing or adding a policy 
 {{- end }}
 {{- $undecided := dict "key" "podspread.dev/policy" "operator" "NotIn" "values" (prepend $byLabel "none") }}
 
-{{- /* Takes (list $ PATH). */}}
+{{- /* Takes (list $ PATH), or (list $ PATH TIMEOUT). */}}
 {{- define "podspread.call" -}}
 {{- $ := first . -}}
 admissionReviewVersions: [v1]
 sideEffects: None
-timeoutSeconds: {{ $.Values.webhook.timeoutSeconds }}
+timeoutSeconds: {{ append . $.Values.webhook.timeoutSeconds | rest | rest | first }}
 clientConfig:
   service:
     name: {{ include "podspread.fullname" $ }}
     namespace: {{ $.Release.Namespace | quote }}
     port: {{ $.Values.service.port }}
-    path: {{ last . }}
+    path: {{ index . 1 }}
 {{- end }}
 
 {{- define "podspread.callForPods" -}}
@@ -119,8 +119,9 @@ webhooks:
   {{- end }}
   {{- if (include "podspread.surge" . | fromJson).evacuates }}
   # Shows which of the cordoned nodes is being drained. The webhook allows every eviction, unchanged.
+  # A drain asks again, so a missed call costs nothing, and the timeout is the shortest there is.
   - name: evictions.podspread.dev
-    {{- include "podspread.call" (list . "/evictions") | nindent 4 }}
+    {{- include "podspread.call" (list . "/evictions" 1) | nindent 4 }}
     failurePolicy: Ignore
     reinvocationPolicy: Never
     rules:
