@@ -32,6 +32,7 @@ class Judge:
         # A budget's status counts the pods of deleted nodes as healthy for as long as they say so.
         gone = (pod for pod in simulation.on_deleted_nodes if pod.ready_since is not None)
         self._overstated = Counter(each for pod in gone for each in budgets_of(pod, snapshot))
+        self._last_harmless: dict[Workload, Effect] = {}
 
     def warnings(self) -> list[str]:
         """About annotations that are ignored, or that name a Service which cannot be judged."""
@@ -58,11 +59,19 @@ class Judge:
         impacts |= {self.peers[each]: Impact.BELOW_BUDGET for each in below}
         stopped = {peers: stop for peers in impacts if (stop := _STOPS.get(peers.health(surviving)))}
         impacts |= stopped
-        effects = [effect(*each) for each in self._reported(settled, stopped)]
+        effects = [self._shared(effect(*each)) for each in self._reported(settled, stopped)]
         pods = ((each.variant.workload, each.pod) for each in ready)
         hit = self._needs.affected(pods, dict.fromkeys(each for peers in stopped for each in peers.desired))
         affected = [Affected(it, self._accepted[it.workload]) for it in hit if it.workload in self._shown]
         return sorted(effects, key=Effect.urgency), sorted(affected, key=Affected.urgency)
+
+    def _shared(self, effect: Effect) -> Effect:
+        """To save memory, losses share an equal effect if it is harmless, and so gets no advice or fix."""
+        if effect.stuck or effect.impact is not Impact.DEGRADED:
+            return effect
+        if effect != self._last_harmless.get(effect.workload):
+            self._last_harmless[effect.workload] = effect
+        return self._last_harmless[effect.workload]
 
     def _reported(
         self, settled: Settled, stopped: dict[Peers, Impact]

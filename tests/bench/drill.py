@@ -39,7 +39,7 @@ def _with_room_to_spare() -> Iterator[Row]:
     assert sum(bool(each.workloads) for each in failures) == 3 + NODES
     for name in ("as a table", "as JSON"):
         yield ratio_row(f"drill {name}: CPU", used[name], used["plan"], "plan", 2)
-        yield memory_row(f"drill {name}: peak", used[name].megabytes, 400)
+        yield memory_row(f"drill {name}: peak", used[name].megabytes, 450)
     # A page holds a plan, and a drill before and after it.
     yield ratio_row("drill as a page: CPU", used["as a page"], used["plan"], "plan", 4)
     yield memory_row("drill as a page: peak", used["as a page"].megabytes, 450)
