@@ -24,7 +24,7 @@ from podspread.webhook.cluster.list_all import without_collection
 MAX_MANIFESTS = 16 << 20
 MAX_OBJECTS = 1_000_000
 HOW_TO_DUMP = (
-    "`podspread dump`, or `kubectl get nodes,ns,pods,deploy,rs,sts,pv,pvc,pdb,svc,netpol,quota,hpa,jobs,"
+    "`podspread dump`, or `kubectl get nodes,ns,pods,deploy,rs,sts,ds,pv,pvc,pdb,svc,netpol,quota,hpa,jobs,"
     "mutatingwebhookconfigurations,validatingwebhookconfigurations -A -o json`"
 )
 
