@@ -40,8 +40,9 @@ class Evacuation:
     def _obstacle(self, replicas: list[Replica], context: Context) -> Block | None:
         """Asked as of the moment at which the first of them blocks its node's drain."""
         first, snapshot = replicas[0], context.snapshot
-        context = replace(context, drain_began={first.pod.node: context.now})
-        with snapshot.with_changed([cordoned(node) for node in snapshot.nodes.named([first.pod.node])]):
+        node = first.pod.node
+        context = replace(context, drain_began={node: context.now}, evicting=[(node, first.pod.namespace)])
+        with snapshot.with_changed([cordoned(each) for each in snapshot.nodes.named([node])]):
             for each in self._evictions.of[first.variant.workload]:
                 snapshot.place(each.pod)
             if not (group := group_of(first.pod, context)):

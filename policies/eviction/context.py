@@ -1,6 +1,6 @@
 """Everything that a decision depends on."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from podspread.policies.eviction.outage import Outage
 from podspread.policies.model import OwnerRef
@@ -19,4 +19,5 @@ class Context(Scope, frozen=True, kw_only=True):
     surge_refused: Mapping[OwnerRef, Block] = {}  # Where the API server keeps refusing to detach a pod.
     # Since when someone has been evicting from each cordoned node. Only the reconciler can see that.
     drain_began: Mapping[str, float] = {}
+    evicting: Container[tuple[str, str]] = ()  # The nodes and namespaces where someone still tries to.
     as_if_resumed: bool = False  # Only for `plan`, to show what would follow if every pause were lifted.

@@ -23,6 +23,18 @@ def blocks_a_drain(pod: Pod, context: Context) -> bool:
     return bool(node and is_draining(node) and is_held(pod, context.snapshot))
 
 
+def is_awaited(pod: Pod, context: Context) -> bool:
+    """Whether it blocks a drain that still evicts in its namespace. Only such a pod may pass a hold.
+
+    So one tenant's evictions do not lift another's holds, and a drain that was given up lifts none.
+    """
+    return (pod.node, pod.namespace) in context.evicting and blocks_a_drain(pod, context)
+
+
+def awaited_since(pods: Iterable[Pod], context: Context) -> float:
+    return blocking_since((pod for pod in pods if is_awaited(pod, context)), context)
+
+
 def blocking_since(pods: Iterable[Pod], context: Context) -> float:
     """When the earliest of the drains that these pods block began. Infinite if they block none."""
     if not context.drain_began:

@@ -13,7 +13,7 @@ from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.config.windows import next_open
 from podspread.policies.errors import InputError
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.drains import blocking_since
+from podspread.policies.eviction.drains import awaited_since
 from podspread.policies.eviction.outage import Outage
 from podspread.policies.eviction.rate_limits import rate_limit_waits
 from podspread.policies.model.pause import Pause, pause_in
@@ -26,8 +26,8 @@ _RETRY_IN_A_DRAIN = 60
 
 def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> Iterator[Block]:
     yield from pauses(group, context, evacuation=evacuation)
-    drain_began = blocking_since(group.pods, context) if evacuation else math.inf
-    yield from _degradation(context, blocks_a_drain=drain_began < math.inf)
+    drain_began = awaited_since(group.pods, context) if evacuation else math.inf
+    yield from _degradation(context, is_awaited=drain_began < math.inf)
     for top in group.owners:
         if not (last := context.ledger.last_move_of(top)):
             continue
@@ -43,8 +43,8 @@ def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) ->
 def waits(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> tuple[Block, ...]:
     """Rate limits are reported only once the policy's mode and windows allow the move."""
     limits = rate_limit_waits(group, context, evacuation=evacuation)
-    blocks_a_drain = evacuation and blocking_since(group.pods, context) < math.inf
-    return tuple(_policy_waits(group.policy, context, blocks_a_drain=blocks_a_drain)) or tuple(limits)
+    is_awaited = evacuation and awaited_since(group.pods, context) < math.inf
+    return tuple(_policy_waits(group.policy, context, is_awaited=is_awaited)) or tuple(limits)
 
 
 def pauses(group: SiblingGroup, context: Context, *, evacuation: bool) -> Iterator[Block]:
@@ -81,26 +81,26 @@ def paused(
         yield Block(Reason.PAUSED, message, f"Remove the annotation {names.PAUSED}.")
 
 
-def _policy_waits(policy: Policy, context: Context, *, blocks_a_drain: bool) -> Iterator[Block]:
+def _policy_waits(policy: Policy, context: Context, *, is_awaited: bool) -> Iterator[Block]:
     if policy.mode is not Mode.ENFORCE:
         advice = "Set mode: enforce to let podspread make these moves."
         yield Block(Reason.NOT_ENFORCED, f"policy {policy.name} is in mode {policy.mode}", advice)
     elif not context.config.reconciler.enabled:
         advice = "Set reconciler.enabled: true to let podspread make these moves."
         yield Block(Reason.NOT_ENFORCED, "the reconciler is not enabled", advice)
-    if not blocks_a_drain and (opens := next_open(policy.rebalance.windows, context.now)) > context.now:
+    if not is_awaited and (opens := next_open(policy.rebalance.windows, context.now)) > context.now:
         advice = "Wait, or change the policy's rebalance.windows."
         yield Block(Reason.OUTSIDE_WINDOW, f"the next window opens at {clock_time(opens)}", advice, opens)
 
 
-def _degradation(context: Context, *, blocks_a_drain: bool) -> Iterator[Block]:
+def _degradation(context: Context, *, is_awaited: bool) -> Iterator[Block]:
     if context.outage and context.outage.shifted:
         message = f"a zonal shift has taken {context.outage.place} out of service"
         yield Block(
             Reason.CLUSTER_DEGRADED, message, "End the shift once the zone is well. Moves then resume."
         )
         return
-    if blocks_a_drain:  # The nodes that an upgrade shuts down or reboots can look like an outage.
+    if is_awaited:  # The nodes that an upgrade shuts down or reboots can look like an outage.
         return
     outage = Outage("a zone", context.ledger.outage_at)
     if context.outage and context.outage.at >= outage.at:

@@ -46,7 +46,7 @@ class Writers:
         wake: Callable[[], None],
     ) -> None:
         self.moves = Tracker(env, contexts, Executor(env, contexts, webhooks), reporter, wake)
-        self.drains = Drains(env.runtime, webhooks, contexts.drain_began)
+        self.drains = Drains(env.runtime, webhooks, contexts)
         self.annotator = Annotator(env)
         self.affinity_gates = AffinityGates(env)
         self.stranded = StrandedPods(env, contexts, reporter)

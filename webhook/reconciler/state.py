@@ -39,6 +39,7 @@ class ContextSource:
         self._env, self.cache, self.ledger = env, cache, ledger
         self.surge_refused: dict[OwnerRef, Block] = {}
         self.drain_began: dict[str, float] = {}
+        self.evicting: dict[tuple[str, str], float] = {}
         self._outage: Outage | None = None
 
     @contextmanager
@@ -56,6 +57,7 @@ class ContextSource:
                 lost_pod_at=cache.lost_pod_at,
                 surge_refused=self.surge_refused,
                 drain_began=self.drain_began,
+                evicting=self.evicting,
             )
 
     def _latest_outage(self) -> Outage | None:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from podspread.policies.config.schema import Policy
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.drains import blocks_a_drain
+from podspread.policies.eviction.drains import is_awaited
 from podspread.policies.eviction.rate_limits import room_request_waits
 from podspread.policies.moves.facts import Action, Fact
 from podspread.policies.moves.ledger import MoveRecord, Phase
@@ -40,7 +40,7 @@ class RequestNode(Surge):
     steps = _STEPS
 
     def waits(self, move: Move, context: Context) -> Iterable[Block]:
-        if move.evacuation and blocks_a_drain(move.pod, context):
+        if move.evacuation and is_awaited(move.pod, context):
             return ()
         return room_request_waits(move.pod.namespace, context)
 

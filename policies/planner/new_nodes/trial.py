@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.drains import blocks_a_drain
+from podspread.policies.eviction.drains import is_awaited
 from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.steering import own_node_rule
@@ -38,7 +38,7 @@ def move_to_new_node(
     assert old.controller
     if block := REQUEST_NODE.budget_refusal(old, snapshot):
         return block
-    drain_waits = request.evacuation and blocks_a_drain(old, context)
+    drain_waits = request.evacuation and is_awaited(old, context)
     if not drain_waits and (block := why_no_more_nodes(old.controller, context)):
         return block
     source = snapshot.node(old.node)

@@ -4,12 +4,15 @@ import pytest
 
 from podspread.policies import names
 from podspread.policies.moves.ledger import LastMove, Ledger
+from podspread.webhook.cluster.errors import ApiError
 from tests.policies.scenes import NOW, Scene
 from tests.sandbox import objects
 from tests.webhook.reconciler.surging import check_tidy, surging
 from tests.webhook.reconciler.test_room import add_node, pending
 from tests.webhook.reconciler.upgrading import DRAIN_TIMEOUT, Upgrade
 from tests.webhook.reconciler.world import HOUR, MINUTE
+
+NIGHTLY = [{"schedule": "0 2 * * *", "duration": "1h"}]
 
 
 def lone_replicas(placed, *others, cpu="500m"):
@@ -92,7 +95,7 @@ def backing_off(world):
         ("BackingOff", backing_off, {}),
         ("ClusterDegraded", lambda world: Ledger(outage_at=NOW), {}),
         ("ClusterDegraded", lambda world: Ledger(halted_until=NOW + HOUR), {}),
-        ("OutsideWindow", lambda world: Ledger(), {"windows": [{"schedule": "0 2 * * *", "duration": "1h"}]}),
+        ("OutsideWindow", lambda world: Ledger(), {"windows": NIGHTLY}),
     ],
 )
 def test_a_long_hold_applies_on_a_cordoned_node_until_it_is_drained(reason, ledger, rebalance):
@@ -110,7 +113,7 @@ def test_a_long_hold_applies_on_a_cordoned_node_until_it_is_drained(reason, ledg
 
 def test_an_uncordon_ends_the_drain_and_its_exemptions():
     scene = lone_replicas({"web": "a1"}, "b1")
-    world = surging(scene, evacuate=True, windows=[{"schedule": "0 2 * * *", "duration": "1h"}])
+    world = surging(scene, evacuate=True, windows=NIGHTLY)
     cluster = world.cluster
     cluster.pause()
     cluster.cordon("a1")
@@ -122,6 +125,35 @@ def test_an_uncordon_ends_the_drain_and_its_exemptions():
     cluster.cordon("a1")
     cluster.pause(paused=False)
     world.run(5 * MINUTE)
+
+    assert (world.results(), world.reasons()) == ({}, {"OutsideWindow"})
+
+
+def test_a_drain_that_was_given_up_lifts_no_hold():
+    world = surging(lone_replicas({"web": "a1"}, "b1"), evacuate=True, windows=NIGHTLY)
+    world.cluster.pause()
+    world.cluster.cordon("a1")
+    world.cluster.drain("a1")
+    world.run(10 * MINUTE)
+
+    world.cluster.pause(paused=False)
+    world.run(5 * MINUTE)
+
+    assert (world.results(), world.reasons()) == ({}, {"OutsideWindow"})
+
+
+def test_evictions_in_one_namespace_lift_no_hold_in_another():
+    scene = lone_replicas({"web": "a1"}, "b1")
+    scene.add(objects.namespace("lab"))
+    scene.deployment("probe", {"a1": 1}, namespace="lab")
+    scene.add(objects.budget("probe", "lab", minAvailable=1))
+    world = surging(scene, evacuate=True, windows=NIGHTLY)
+    world.cluster.cordon("a1")
+
+    for _ in range(4):
+        with pytest.raises(ApiError):
+            world.cluster.evict(world.cluster.get("Pod", "probe-h1-0", "lab"))
+        world.run(30)
 
     assert (world.results(), world.reasons()) == ({}, {"OutsideWindow"})
 
