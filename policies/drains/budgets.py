@@ -151,7 +151,7 @@ def _guards_a_leader(allowance: Allowance, workload: Workload) -> bool:
 def _kept_shut(allowance: Allowance, why: Stuck, stays: str) -> Cause:
     name = allowance.budget.name
     message = f"PodDisruptionBudget {name} {stays} shut, waiting for a replacement: {why.message}"
-    return Cause(why.reason.value, message, why.advice, name)
+    return Cause(why.reason.value, message, why.advice, name, stuck=why)
 
 
 def _terms(budget: Budget) -> str:

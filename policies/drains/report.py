@@ -26,6 +26,7 @@ class Cause(NamedTuple):
     advice: str
     budget: str | None = None
     fix: Fix | None = None  # For the budget.
+    stuck: Stuck | None = None  # What keeps the budget shut. It may do so to others too.
 
 
 class Blocked(NamedTuple):
@@ -38,6 +39,13 @@ class Blocked(NamedTuple):
     @property
     def owner(self) -> OwnerRef:
         return self.replica.variant.workload.owner
+
+    def root_cause(self) -> tuple[object, ...]:
+        """Equal for the blocks that one remedy lifts."""
+        cause = self.cause
+        if cause.stuck:
+            return cause.stuck.message, cause.advice, self.contended
+        return self.owner.namespace if cause.budget else "", cause.reason, cause.message
 
     def to_dict(self) -> dict[str, Any]:
         cause = self.cause
@@ -58,6 +66,15 @@ class Finding(NamedTuple):
     blocked: list[Blocked]
     nodes: list[str]
     contended: bool
+
+    @property
+    def message(self) -> str:
+        cause = self.blocked[0].cause
+        budgets = {(each.owner.namespace, each.cause.budget) for each in self.blocked}
+        if cause.stuck and len(budgets) > 1:
+            stay = "may stay" if self.contended else "stay"
+            return f"{len(budgets):,} budgets {stay} shut, waiting for a replacement: {cause.stuck.message}"
+        return cause.message
 
 
 class Dip(msgspec.Struct, gc=False):
@@ -140,8 +157,7 @@ class Preflight(msgspec.Struct, frozen=True, kw_only=True):
         """What is sure comes first, and then what blocks the most nodes."""
         by_cause = defaultdict(list)
         for each in self.blocked:
-            namespace = each.owner.namespace if each.cause.budget else ""
-            by_cause[namespace, each.cause.reason, each.cause.message].append(each)
+            by_cause[each.root_cause()].append(each)
         found = (
             Finding(them, sorted({it.replica.pod.node for it in them}), all(it.contended for it in them))
             for them in by_cause.values()

@@ -40,6 +40,16 @@ def test_one_budget_that_blocks_forty_nodes_is_one_finding_with_what_the_provide
     assert "GKE" not in shown
 
 
+def test_budgets_that_stay_shut_for_one_reason_are_one_finding(scene):
+    guard(scene, "web")
+    guard(scene, "pair")
+
+    shown = table(scene, "--replace", "none", exits=1)
+
+    assert shown.count("Hangs") == 1
+    assert "2 budgets stay shut" in shown
+
+
 def test_a_workload_that_goes_down_fails_only_the_check_that_asks_and_not_if_it_is_accepted(scene):
     guard(scene, "web")
 

@@ -81,7 +81,7 @@ def _finding(finding: Finding) -> Iterator[Text]:
         f": {owners} ({first.cause.reason})",
         hang=2,
     )
-    yield paragraph(f"{first.cause.message[0].upper()}{first.cause.message[1:]}.", indent=2)
+    yield paragraph(f"{finding.message[0].upper()}{finding.message[1:]}.", indent=2)
     where = f"{'Such as pod' if finding.contended else 'Pod'} {some(pods[:1], most=1)}"
     others = f" and {len(pods) - 1:,} more" if len(pods) > 1 else ""
     yield paragraph(text(f"{where}{others}, on {some(nodes, most=_MOST_NAMES)}.", "dim"), indent=2)
