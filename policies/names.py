@@ -13,6 +13,7 @@ KARPENTER_POOLS = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
 TEMPLATE_HASH = "pod-template-hash"
 STATEFUL_REVISION = "controller-revision-hash"
+STATEFUL_ORDINALS = frozenset({"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"})
 
 # Annotations that users write
 DO_NOT_EVICT = "podspread.dev/do-not-evict"

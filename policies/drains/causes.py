@@ -17,6 +17,11 @@ IN_ORDER = Stuck(
     "the StatefulSet creates its pods in order, and an earlier one may not become Ready",
     "Make every pod Ready, or use podManagementPolicy: Parallel.",
 )
+NOT_SELECTED = Stuck(
+    StuckReason.CANNOT_PREDICT,
+    "the budget selects by a label that the pod template lacks, so it may never count the new pod",
+    "Add the label to the template, or select by one that the template has.",
+)
 PREEMPTED = Stuck(
     StuckReason.NO_ROOM,
     "a pod of a higher priority may preempt one of its pods, which may then find no room",

@@ -9,11 +9,15 @@ from podspread.policies.drains.evictions import Evictions
 from podspread.policies.drains.own_place import required_spread
 from podspread.policies.drains.prospects import Prospects
 from podspread.policies.drains.roll import Replace
+from podspread.policies.errors import CannotPredict
 from podspread.policies.model import STATEFUL_SET, NodeSet
+from podspread.policies.model.decoding.decode import read_template
 from podspread.policies.simulation.replicas import Replica
 from podspread.policies.simulation.scheduling.batches import Batch
 from podspread.policies.simulation.stuck import Stuck
 from podspread.policies.workloads.workload import Workload
+
+_ADDED_BY_STATEFUL_SETS = names.STATEFUL_ORDINALS | {names.STATEFUL_REVISION}
 
 
 class OpenBudgets:
@@ -31,6 +35,8 @@ class OpenBudgets:
             return causes.PREEMPTED
         if len(guarded) <= allowed:
             return None
+        if any(self._may_leave_its_budget(each.replicas[0]) for each in batches):
+            return causes.NOT_SELECTED
         waiting = {each: why for each in batches if (why := self._may_wait(each))}
         for workload in filter(self._may_wait_in_order, workloads):
             waiting = (
@@ -39,6 +45,17 @@ class OpenBudgets:
         if sum(batches[each] for each in waiting) < allowed or self._outlasts_the_wait(batches, allowed):
             return None
         return next(iter(waiting.values()))
+
+    def _may_leave_its_budget(self, replica: Replica) -> bool:
+        """Whether the budget selects it by a label that someone other than its owner has put on it."""
+        pod = replica.pod
+        owner = self._snapshot.owner(pod.controller) if pod.controller else None
+        try:
+            template = read_template(owner.template).labels if owner else pod.labels
+        except CannotPredict:  # Simulating the replacement reports it.
+            return False
+        labels = {**{key: pod.labels[key] for key in _ADDED_BY_STATEFUL_SETS & pod.labels.keys()}, **template}
+        return not all(each.selector and each.selector.matches(labels) for each in replica.variant.budgets)
 
     def _may_lose_a_pod(self, workload: Workload) -> bool:
         """By preemption. Such a pod is replaced like one that is evicted."""

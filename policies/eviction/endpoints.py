@@ -10,7 +10,6 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.services import Service, services_of
 
 # A Service that selects by one of these names one replica. Its clients expect it to come and go.
-_ONE_REPLICA = frozenset({"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"})
 
 
 def lost_for_good(pod: Pod, snapshot: Snapshot) -> Block | None:
@@ -48,7 +47,9 @@ def _served_by(pod: Pod, snapshot: Snapshot) -> Iterator[Service]:
     for service in services_of(pod, snapshot):
         assert service.selector
         is_endpoint = pod.ready_since is not None or (pod.node and service.publish_not_ready_addresses)
-        if is_endpoint and _ONE_REPLICA.isdisjoint(each.key for each in service.selector.requirements):
+        if is_endpoint and names.STATEFUL_ORDINALS.isdisjoint(
+            each.key for each in service.selector.requirements
+        ):
             yield service
 
 

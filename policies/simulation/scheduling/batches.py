@@ -27,8 +27,6 @@ from podspread.policies.simulation.stuck import Stuck, StuckReason, unpredictabl
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import Workload
 
-_ORDINAL_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")
-
 
 class Related(NamedTuple):
     """The workloads whose pods a pod's required rules select. Its own may be among them."""
@@ -215,7 +213,7 @@ def _is_independent_of_other_nodes(pod: Pod) -> bool:
 def _alike(one: QueuedPod, other: QueuedPod) -> bool:
     def traits(queued: QueuedPod) -> tuple[object, ...]:
         pod = queued.pod
-        labels = {key: value for key, value in pod.labels.items() if key not in _ORDINAL_LABELS}
+        labels = {key: value for key, value in pod.labels.items() if key not in names.STATEFUL_ORDINALS}
         return labels, pod.spec, queued.unpredictable, bool(pod.uid)
 
     return traits(one) == traits(other)

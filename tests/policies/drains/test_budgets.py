@@ -221,3 +221,13 @@ def test_a_malformed_percentage_is_refused_with_its_field(scene):
 
     with pytest.raises(policies.InputError, match="minAvailable"):
         scene.snapshot()
+
+
+@pytest.mark.parametrize(("in_template", "reasons"), [(True, []), (False, ["CannotPredict?"])])
+def test_a_budget_that_selects_by_a_label_that_the_template_lacks_may_stay_shut(scene, in_template, reasons):
+    template = scene.find("ReplicaSet", "web-h1")["spec"]["template"]
+    for each in (*scene.pods("web"), *[template] * in_template):
+        each["metadata"]["labels"]["tier"] = "front"
+    guard(scene, "web", minAvailable=2)["spec"]["selector"] = {"matchLabels": {"tier": "front"}}
+
+    assert [reason for _, reason in blocks(preflight(scene))] == reasons
