@@ -1,5 +1,6 @@
 """Why a move is not made, and what a user can do about it."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from enum import StrEnum
 
@@ -73,3 +74,10 @@ def failed_with(error: Exception, doing: str, now: float) -> Block:
 def clock_time(seconds: float) -> str:
     latest = 253_402_300_799  # The end of the year 9999.
     return datetime.fromtimestamp(min(seconds, latest), UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def listed(values: Iterable[str], most: int = 20) -> str:
+    """The first few in order, for a message."""
+    ordered = sorted(values)
+    more = f" and {len(ordered) - most:,} more" if len(ordered) > most else ""
+    return (", ".join(ordered[:most]) or "none") + more

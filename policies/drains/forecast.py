@@ -14,11 +14,11 @@ from podspread.policies.drains.prospects import Prospects
 from podspread.policies.drains.report import Dip, Preflight, Remark
 from podspread.policies.drains.roll import Replace, Roll
 from podspread.policies.drains.webhooks import WebhookRisks
-from podspread.policies.drills.losses import listed
 from podspread.policies.errors import CannotPredict, InputError
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, OwnerRef
 from podspread.policies.model.nodes.node_set import is_cordoned
+from podspread.policies.reasons import listed
 from podspread.policies.simulation.controllers.deleted_nodes import replace_pods_of_deleted_nodes
 from podspread.policies.simulation.pending import PendingPods
 from podspread.policies.simulation.scheduling.playing import Progress

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from podspread.policies.drills.losses import listed
+from podspread.policies.reasons import listed
 from podspread.policies.simulation.settle import Simulation
 from podspread.policies.workloads.workload import Workload
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from podspread.policies.drills.losses import listed
 from podspread.policies.model import NodeSet
+from podspread.policies.reasons import listed
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.control_plane import Part
 from podspread.policies.simulation.remedies.fix import Fix

@@ -7,10 +7,9 @@ from podspread.policies import names
 from podspread.policies.errors import InputError
 from podspread.policies.model import Node, NodeSet
 from podspread.policies.model.nodes.domains import OLDER_ZONE, by_zone, zone_of
+from podspread.policies.reasons import listed
 
 SHORT_KEYS = {"zone": names.ZONE, "node": names.HOSTNAME}
-
-_MOST_LISTED = 20
 
 
 class Loss(NamedTuple):
@@ -112,9 +111,3 @@ def _left_out(key: str, nodes: NodeSet) -> str | None:
         named = listed([node.name for node in spared], most=3)
         return f"these nodes have no usable label {key}, so no loss by that label includes them: {named}"
     return None
-
-
-def listed(values: Iterable[str], most: int = _MOST_LISTED) -> str:
-    ordered = sorted(values)
-    more = f" and {len(ordered) - most:,} more" if len(ordered) > most else ""
-    return (", ".join(ordered[:most]) or "none") + more

@@ -4,6 +4,7 @@ import math
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from podspread.policies import kinds
 from podspread.policies.eviction.readiness import under_way
@@ -19,7 +20,9 @@ from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.cluster.events import EventWriter, Subject
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.cache import ClusterCache
-from podspread.webhook.reconciler.metrics import Metrics
+
+if TYPE_CHECKING:  # A dry run logs its decisions here, and need not load prometheus_client.
+    from podspread.webhook.reconciler.metrics import Metrics
 
 _LASTING = 3.0
 # Every rollout and every queue passes through these.
@@ -45,7 +48,7 @@ class _Episode:
 class Reporter:
     """Without `events` it only logs. Moves and errors may be reported from any thread."""
 
-    def __init__(self, cache: ClusterCache, metrics: Metrics, events: EventWriter | None) -> None:
+    def __init__(self, cache: ClusterCache, metrics: "Metrics", events: EventWriter | None) -> None:
         self._cache, self._metrics, self._events = cache, metrics, events
         self._episodes: dict[OwnerRef, _Episode] = {}
         self._unreported: dict[OwnerRef, _Episode] = {}

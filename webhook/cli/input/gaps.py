@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from podspread.policies import kinds
-from podspread.policies.drills.losses import listed
 from podspread.policies.kinds import Kind
+from podspread.policies.reasons import listed
 from podspread.policies.scheduler.filters.devices import api as devices
 from podspread.policies.scheduler.filters.volumes import AttachLimits, VolumeDrivers
 from podspread.policies.scheduler.filters.volumes.storage import claim_names
