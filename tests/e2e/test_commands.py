@@ -140,7 +140,9 @@ def test_a_live_plan_equals_that_of_a_dump_and_of_kubectls_output(shop, tmp_path
         assert planned("--cluster", "-", *LATER, stdin=text)["workloads"] == live["workloads"]
 
     def drilled(*source):
-        return json.loads(podspread("drill", "-o", "json", *source).stdout)["failures"]
+        """Less the advice, which names a namespace's policy. cluster-info has no Namespaces."""
+        failures = json.loads(podspread("drill", "-o", "json", *source).stdout)["failures"]
+        return [it | {"workloads": [each | {"advice": ""} for each in it["workloads"]]} for it in failures]
 
     assert "A simulation of <b>the cluster at 127." in podspread("drill", "-o", "html", *account).stdout
 
