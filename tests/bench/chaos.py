@@ -176,6 +176,8 @@ class Chaos:
 
     def turn_surge_off_and_on(self, dice: random.Random) -> None:
         self.release.upgrade(VALUES, dice.choice(WITHOUT_SURGE))
+        with suppress(TimeoutError):  # Where a reconciler stays, the next leader puts the pods back.
+            wait_for(lambda: not any(app.strays() for app in self.apps), timeout=30)
         self.note_strays()
         self.release.upgrade(VALUES)
         self.release.forget()  # Or the hook's halt would outlast the run.
