@@ -148,11 +148,6 @@ class Preflight(msgspec.Struct, frozen=True, kw_only=True):
         """Whether every drain surely ends."""
         return self.knows_budgets and not self.blocked
 
-    @property
-    def takes_down(self) -> bool:
-        """Nothing can be expected of a lone replica, and an accepted risk is meant."""
-        return any(each.stops and not (each.is_lone or each.accepted) for each in self.dips)
-
     def findings(self) -> list[Finding]:
         """What is sure comes first, and then what blocks the most nodes."""
         by_cause = defaultdict(list)

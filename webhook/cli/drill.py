@@ -3,6 +3,7 @@
 import gc
 import sys
 import time
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import click
 
 from podspread.policies import kinds
 from podspread.policies.drills import run_drill
-from podspread.policies.drills.checks import CHECKS, fails
+from podspread.policies.drills.checks import CHECKS, concerns, fails
 from podspread.policies.drills.losses import SHORT_KEYS, losses_for
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
@@ -24,7 +25,7 @@ from podspread.webhook.cli.options import (
 )
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
-from podspread.webhook.cli.subject import read_subject, subject_options
+from podspread.webhook.cli.subject import Subject, read_subject, subject_options
 
 _NEEDED_TO_PASS = {
     "down": (kinds.SERVICE, kinds.DAEMON_SET, *kinds.WEBHOOK_CONFIGURATIONS),
@@ -58,7 +59,7 @@ _NEEDED_TO_PASS = {
     "has replicas stuck; or if any workload needs a Service that is down. `down` also covers cluster "
     "DNS, the control plane, and a webhook that does not come back.",
 )
-@output_option("table", "json", "html")
+@output_option("table", "json", "html", "junit")
 @click.option("--all", "everything", is_flag=True, help="Draw every loss of every workload in the table.")
 @subject_options
 def drill(
@@ -107,9 +108,18 @@ def drill(
         )
     warnings = list(dict.fromkeys([*subject.warnings, *found]))
 
+    failed = fails(result, fail_on)
+    if output == "junit" and not failed:  # Before the report, which would say that all is well.
+        _require_kinds(subject, fail_on or CHECKS)
+
     # Each form imports its own library.
     if output == "json":
         show_json({"failures": (each.to_dict() for each in result.failures), "warnings": warnings})
+    elif output == "junit":
+        from podspread.webhook.cli.output.junit import show_junit
+
+        checks = dict.fromkeys(fail_on or CHECKS)
+        show_junit("drill", checks, concerns(result, checks), warnings)
     elif output == "html":
         from podspread.webhook.cli.output.drill_page import Question, show_page
 
@@ -119,9 +129,13 @@ def drill(
         from podspread.webhook.cli.output.layout import draw
 
         draw(drill_table(result, warnings, after_plan=after_plan, detailed=detailed))
-    if fails(result, fail_on):
+    if failed:
         sys.exit(1)
-    for name in fail_on:
+    _require_kinds(subject, fail_on)
+
+
+def _require_kinds(subject: Subject, checks: Iterable[str]) -> None:
+    for name in checks:
         subject.require((kinds.REPLICA_SET, *_NEEDED_TO_PASS[name]), check=f"--fail-on {name}")
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace as changed
 
 from podspread.policies import kinds
 from podspread.policies.drains import forecast
+from podspread.policies.drains.checks import DRAINS, concerns
 from podspread.policies.drains.roll import Replace, Roll
 from podspread.policies.errors import InputError
 from podspread.webhook.cli.options import namespace_option, output_option
@@ -49,7 +50,7 @@ _NO_BUDGETS = (
     type=click.Choice(["down"]),
     help="Also exit 1 if a workload of several replicas may go down or lose its quorum.",
 )
-@output_option("table", "json")
+@output_option("table", "json", "junit")
 @subject_options
 def preflight(
     *,
@@ -75,7 +76,8 @@ def preflight(
         )
     gc.freeze()  # Even the collection at exit.
     result = changed(result, warnings=[*subject.warnings, *result.warnings])
-    fails = result.blocked or (fail_on and result.takes_down)
+    checks = [DRAINS, *filter(None, [fail_on])]
+    fails = any(each.fails for each in concerns(result, checks))
     if not fails:  # Before any output, which would say that every drain finishes.
         subject.require(_NEEDED_TO_PASS, check="preflight")
         if not result.knows_budgets:
@@ -83,6 +85,10 @@ def preflight(
 
     if output == "json":
         show_json(result.to_dict())
+    elif output == "junit":
+        from podspread.webhook.cli.output.junit import show_junit
+
+        show_junit("preflight", checks, concerns(result, checks), result.warnings)
     else:
         from podspread.webhook.cli.output.layout import draw
         from podspread.webhook.cli.output.preflight_table import preflight_table
