@@ -86,8 +86,8 @@ AUTOSCALER = Kind(
     "HorizontalPodAutoscaler",
     "horizontalpodautoscalers",
     fields="""
-        spec.scaleTargetRef spec.maxReplicas spec.metrics.resource spec.metrics.containerResource
-        status.currentMetrics.resource status.currentMetrics.containerResource
+        spec.scaleTargetRef spec.minReplicas spec.maxReplicas spec.metrics.resource
+        spec.metrics.containerResource status.currentMetrics.resource status.currentMetrics.containerResource
     """,
 )
 

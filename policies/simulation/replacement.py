@@ -82,7 +82,7 @@ def _from_template(victim: Pod, template: Pod, policy: Policy | None, scope: Sco
     if policy and scope.policy_of(replace(new, namespace=victim.namespace)) is not policy:
         raise CannotPredict(f"policy {policy.name} chooses pod {victim.name} but not its template")
     labels = victim.labels if template.labels is victim.labels else {**victim.labels, **template.labels}
-    spec = _merged(template.spec.resolved(labels), authored(victim).resolved(victim.labels))
+    spec = merged_spec(template.spec.resolved(labels), authored(victim).resolved(victim.labels))
     claims = template.device_claims or _fresh(victim.device_claims)
     return replace(victim, labels=labels, annotations=template.annotations, spec=spec, device_claims=claims)
 
@@ -94,7 +94,7 @@ def _like(victim: Pod) -> Pod:
     return replace(victim, annotations=annotations, spec=spec, device_claims=_fresh(victim.device_claims))
 
 
-def _merged(template: Spec, old: Spec) -> Spec:
+def merged_spec(template: Spec, old: Spec) -> Spec:
     """Other webhooks may add again what they added before. Assume their restrictions, but no permissions."""
     if template == old:
         return template

@@ -16,7 +16,9 @@ from podspread.policies.drills.losses import SHORT_KEYS, losses_for
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.workloads.scope import Scope
+from podspread.webhook.cli.applying import apply
 from podspread.webhook.cli.options import (
+    apply_option,
     is_named,
     namespace_option,
     output_option,
@@ -61,6 +63,7 @@ _NEEDED_TO_PASS = {
 )
 @output_option("table", "json", "html", "junit")
 @click.option("--all", "everything", is_flag=True, help="Draw every loss of every workload in the table.")
+@apply_option
 @subject_options
 def drill(
     *,
@@ -73,18 +76,27 @@ def drill(
     fail_on: tuple[str, ...],
     output: str,
     everything: bool,
+    files: tuple[str, ...],
     **source: Any,
 ) -> None:
     """Show who goes down if nodes are lost, who recovers, and who stays stuck and why.
 
     Only reads, needs no installation, and covers every workload. Name one to see each of its losses.
     """
+    if files and (after_plan or output == "html"):
+        raise click.UsageError("--apply goes with neither --after-plan nor -o html")
     gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
     with Progress() as progress:
         plans = after_plan or output == "html"
         also = (*kinds.FOR_DRILL, *(kinds.for_plan() if plans else ()))
         subject = read_subject(
-            progress, also=also, programs=True, namespace=namespace, policy=policy, **source
+            progress,
+            also=also,
+            programs=True,
+            applies=bool(files),
+            namespace=namespace,
+            policy=policy,
+            **source,
         )
         losses_for(lose, subject.snapshot.nodes)  # A mistake should not wait for the plan.
         shown, detailed = partial(_is_chosen, namespace, workload), everything or bool(workload)
@@ -92,6 +104,12 @@ def drill(
             run_drill, lose=lose, nodes_removed=nodes_removed, shown=shown, progress=progress.drilling
         )
         scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
+        checks, verdict = dict.fromkeys(fail_on or CHECKS), None
+        if files:  # They may take the room of other namespaces, so those are checked too.
+            every = partial(run, scope, shown=partial(is_named, workload), fixes=False)
+            keys = [SHORT_KEYS.get(key, key) for key, _, _ in (each.partition("=") for each in lose)]
+            verdict = apply(files, scope, lambda: concerns(every(), checks), namespace=namespace, keys=keys)
+            subject.warnings.extend(verdict.warnings)
         plan = subject.planner(progress, policy)(now=time.time()) if plans else None
         if output == "html":
             now, planned = run(scope), run(scope, after=plan, fixes=False)
@@ -108,18 +126,21 @@ def drill(
         )
     warnings = list(dict.fromkeys([*subject.warnings, *found]))
 
-    failed = fails(result, fail_on)
+    failed = bool(fail_on and verdict.forced) if verdict else fails(result, fail_on)
     if output == "junit" and not failed:  # Before the report, which would say that all is well.
-        _require_kinds(subject, fail_on or CHECKS)
+        _require_kinds(subject, checks)
 
     # Each form imports its own library.
     if output == "json":
-        show_json({"failures": (each.to_dict() for each in result.failures), "warnings": warnings})
+        applied = {"applied": verdict.to_dict()} if verdict else {}
+        show_json({"failures": (each.to_dict() for each in result.failures), "warnings": warnings, **applied})
     elif output == "junit":
-        from podspread.webhook.cli.output.junit import show_junit
+        from podspread.webhook.cli.output.junit import show_junit, show_verdict
 
-        checks = dict.fromkeys(fail_on or CHECKS)
-        show_junit("drill", checks, concerns(result, checks), warnings)
+        if verdict:
+            show_verdict("drill", checks, verdict, warnings)
+        else:
+            show_junit("drill", checks, concerns(result, checks), warnings)
     elif output == "html":
         from podspread.webhook.cli.output.drill_page import Question, show_page
 
@@ -127,8 +148,11 @@ def drill(
     else:
         from podspread.webhook.cli.output.drill_table import drill_table
         from podspread.webhook.cli.output.layout import draw
+        from podspread.webhook.cli.output.verdict_table import verdict_table
 
         draw(drill_table(result, warnings, after_plan=after_plan, detailed=detailed))
+        if verdict:
+            draw(verdict_table(verdict))
     if failed:
         sys.exit(1)
     _require_kinds(subject, fail_on)

@@ -22,6 +22,15 @@ PORT = click.IntRange(0, 65535)
 workload_argument = click.argument("workload", required=False, metavar="[[NAMESPACE/]NAME]")
 namespace_option = click.option("-n", "--namespace", metavar="NAME", help="Only this namespace's workloads.")
 policy_option = click.option("--policy", metavar="NAME", help="Try this policy on pods that have none.")
+apply_option = click.option(
+    "--apply",
+    "files",
+    type=FILE,
+    metavar="FILE",
+    multiple=True,
+    help="Lay these manifests over the cluster first, and check only what they add or worsen. A file, a "
+    "folder or -; may be repeated. Objects without a namespace get that of -n.",
+)
 which_installation_option = click.option(
     "--installation",
     metavar="NAMESPACE[/NAME]",

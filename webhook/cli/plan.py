@@ -16,8 +16,10 @@ from podspread.policies.planner.results.report import as_stream, placements, sta
 from podspread.policies.planner.results.risk import worst_first
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cli.input.gaps import unlisted_in_use
 from podspread.webhook.cli.options import (
+    apply_option,
     is_named,
     namespace_option,
     output_option,
@@ -41,6 +43,7 @@ _TIMES = click.DateTime(["%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%dT%H:%M%z"])
 @output_option("table", "json")
 @click.option("--all", "everything", is_flag=True, help="Draw every workload, domain and move in the table.")
 @click.option("--at", type=_TIMES, metavar="TIME", help="Plan as of this time, such as 2030-01-31T22:00Z.")
+@apply_option
 @subject_options
 def plan(
     *,
@@ -51,6 +54,7 @@ def plan(
     output: str,
     everything: bool,
     at: datetime | None,
+    files: tuple[str, ...],
     **source: Any,
 ) -> None:
     """Show what is skewed, which moves would be made, and why the rest would not.
@@ -60,11 +64,22 @@ def plan(
     """
     gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
     with Progress() as progress:
-        subject = read_subject(progress, also=kinds.for_plan(), namespace=namespace, policy=policy, **source)
-        now = at.timestamp() if at else time.time()
-        made = subject.planner(progress, policy)(
-            now=now, namespace=namespace, shown=partial(is_named, workload)
+        subject = read_subject(
+            progress, also=kinds.for_plan(), applies=bool(files), namespace=namespace, policy=policy, **source
         )
+        now = at.timestamp() if at else time.time()
+        run, verdict = (
+            partial(subject.planner(progress, policy), now=now, shown=partial(is_named, workload)),
+            None,
+        )
+        if files:
+            from podspread.policies.applying.skew import skew_concerns  # These load drills and drains.
+            from podspread.webhook.cli.applying import apply
+
+            scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
+            verdict = apply(files, scope, lambda: skew_concerns(run()), namespace=namespace)
+            subject.warnings.extend(verdict.warnings)
+        made = run(namespace=namespace)
         read_once = output == "json" and workload is None and not check
         result = as_stream(made) if read_once else made.to_dict()
     gc.freeze()  # Even the collection at exit.
@@ -73,7 +88,7 @@ def plan(
         raise InputError(f"no workload with a policy is called {workload!r}{hint}")
     result["warnings"] = [*subject.warnings, *result["warnings"]]
     if output == "json":
-        show_json(result)
+        show_json(result | ({"applied": verdict.to_dict()} if verdict else {}))
     else:
         from podspread.webhook.cli.output.layout import draw
         from podspread.webhook.cli.output.plan_table import plan_table  # Imports rich.
@@ -81,8 +96,15 @@ def plan(
         zones = list(by_zone(subject.snapshot.nodes))
         ranked = worst_first(result["workloads"], placements(made), zones)
         draw(plan_table(ranked, result["warnings"], zones, summary=workload is None, everything=everything))
+        if verdict:
+            from podspread.webhook.cli.output.verdict_table import verdict_table
+
+            draw(verdict_table(verdict))
     if check:
-        _check(result["workloads"], stacked=bool(stacked_past_bound(made)))
+        if not verdict:
+            _check(result["workloads"], stacked=bool(stacked_past_bound(made)))
+        elif verdict.forced:
+            sys.exit(1)
         subject.require(_needed_to_pass(result["workloads"], policy, subject.snapshot), check="--check")
 
 

@@ -3,6 +3,7 @@
 import gc
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import click
@@ -13,7 +14,8 @@ from podspread.policies.drains import forecast
 from podspread.policies.drains.checks import DRAINS, concerns
 from podspread.policies.drains.roll import Replace, Roll
 from podspread.policies.errors import InputError
-from podspread.webhook.cli.options import namespace_option, output_option
+from podspread.webhook.cli.applying import apply
+from podspread.webhook.cli.options import apply_option, namespace_option, output_option
 from podspread.webhook.cli.output.json_output import show_json
 from podspread.webhook.cli.output.terminal import Progress
 from podspread.webhook.cli.subject import read_subject, subject_options
@@ -51,6 +53,7 @@ _NO_BUDGETS = (
     help="Also exit 1 if a workload of several replicas may go down or lose its quorum.",
 )
 @output_option("table", "json", "junit")
+@apply_option
 @subject_options
 def preflight(
     *,
@@ -60,6 +63,7 @@ def preflight(
     namespace: str | None,
     fail_on: str | None,
     output: str,
+    files: tuple[str, ...],
     **source: Any,
 ) -> None:
     """Show which drains would hang, and who would go down on the way.
@@ -69,30 +73,47 @@ def preflight(
     gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
     with Progress() as progress:
         also = (*kinds.FOR_DRILL, *kinds.for_plan())
-        subject = read_subject(progress, also=also, programs=True, namespace=namespace, policy=None, **source)
-        roll = Roll.of(subject.snapshot.nodes, labels=nodes, replace=replace, at_once=at_once)
-        result = forecast(
-            subject.context(now=time.time()), roll, namespace=namespace, progress=progress.draining
+        subject = read_subject(
+            progress,
+            also=also,
+            programs=True,
+            applies=bool(files),
+            namespace=namespace,
+            policy=None,
+            **source,
         )
+        roll = Roll.of(subject.snapshot.nodes, labels=nodes, replace=replace, at_once=at_once)
+        context = subject.context(now=time.time())
+        run = partial(forecast, context, roll, progress=progress.draining)
+        checks, verdict = [DRAINS, *filter(None, [fail_on])], None
+        if files:
+            verdict = apply(files, context, lambda: concerns(run(), checks), namespace=namespace)
+            subject.warnings.extend(verdict.warnings)
+        result = run(namespace=namespace)
     gc.freeze()  # Even the collection at exit.
     result = changed(result, warnings=[*subject.warnings, *result.warnings])
-    checks = [DRAINS, *filter(None, [fail_on])]
-    fails = any(each.fails for each in concerns(result, checks))
+    fails = any(each.fails for each in (verdict.forced if verdict else concerns(result, checks)))
     if not fails:  # Before any output, which would say that every drain finishes.
         subject.require(_NEEDED_TO_PASS, check="preflight")
         if not result.knows_budgets:
             raise InputError(_NO_BUDGETS)
 
     if output == "json":
-        show_json(result.to_dict())
+        show_json(result.to_dict() | ({"applied": verdict.to_dict()} if verdict else {}))
     elif output == "junit":
-        from podspread.webhook.cli.output.junit import show_junit
+        from podspread.webhook.cli.output.junit import show_junit, show_verdict
 
-        show_junit("preflight", checks, concerns(result, checks), result.warnings)
+        if verdict:
+            show_verdict("preflight", checks, verdict, result.warnings)
+        else:
+            show_junit("preflight", checks, concerns(result, checks), result.warnings)
     else:
         from podspread.webhook.cli.output.layout import draw
         from podspread.webhook.cli.output.preflight_table import preflight_table
+        from podspread.webhook.cli.output.verdict_table import verdict_table
 
         draw(preflight_table(result, subject.snapshot.nodes.named(result.nodes)))
+        if verdict:
+            draw(verdict_table(verdict))
     if fails:
         sys.exit(1)

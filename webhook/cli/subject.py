@@ -93,6 +93,7 @@ def read_subject(
     programs: bool = False,
     namespace: str | None,
     policy: str | None,
+    applies: bool = False,
     clusters: Sequence[str],
     config: Config | None,
     **live: str | None,
@@ -100,16 +101,17 @@ def read_subject(
     """Reads the files or the live cluster, and checks that it has the namespace and the policy.
 
     `also` names the kinds that the command reads besides the snapshot's own, and `programs` asks for what
-    pods run, which only a drill needs.
+    pods run, which only a drill needs. If the command `applies` manifests, the namespace may be new.
     """
     if clusters and (given := [name for name, value in live.items() if value]):
         raise click.UsageError(f"--{given[0]} is for a live cluster; leave out either it or --cluster")
+    also = (*also, kinds.AUTOSCALER) if applies else also
     subject = (
         _filed(clusters, also, programs, config, progress)
         if clusters
         else _live(also, programs, config, progress, **live)
     )
-    _check_choices(subject, namespace, policy)
+    _check_choices(subject, None if applies else namespace, policy)
     if subject.installed and not config:
         progress.show("")
         note(f"Using the configuration installed as {subject.installed}.")

@@ -77,7 +77,7 @@ def _made_from(template: Pod, old: Pod, old_template: Pod, scope: Scope) -> Pod:
     if own.node_terms != before.node_terms and template.spec.node_terms != before.node_terms:
         raise CannotPredict(f"something changes the node affinity of pod {old.name}")
     annotations = {key: value for key, value in old.annotations.items() if key != names.APPLIED}
-    stripped = replace(old, spec=_added_to(before, own), annotations=annotations)
+    stripped = replace(old, spec=added_to(before, own), annotations=annotations)
     new = recreated(stripped, policy := scope.policy_of(old), scope)
     tolerations = (*template.spec.tolerations, *stripped.spec.tolerations)
     return admitted(
@@ -85,7 +85,7 @@ def _made_from(template: Pod, old: Pod, old_template: Pod, scope: Scope) -> Pod:
     )
 
 
-def _added_to(template: Spec, pod: Spec) -> Spec:
+def added_to(template: Spec, pod: Spec) -> Spec:
     """The pod's spec without the template's share of the fields that a fix may change."""
     selector = [it for it in pod.node_selector.requirements if it not in template.node_selector.requirements]
     return replace(

@@ -58,8 +58,10 @@ def test_an_example_works(path):
 def test_a_yaml_block_of_the_manual_is_valid(block):
     for document in yaml.safe_load_all(block):
         assert isinstance(document, dict)
-        # All are values, but Kubernetes objects, parts of them, and Argo CD's settings.
-        if document.keys().isdisjoint({"apiVersion", "kind", "metadata", "spec", "ignoreDifferences"}):
+        # All are values, but Kubernetes objects, parts of them, Argo CD's settings and CI workflows.
+        if document.keys().isdisjoint(
+            {"apiVersion", "kind", "metadata", "spec", "ignoreDifferences", "jobs"}
+        ):
             jsonschema.validate(merged(VALUES, document), SCHEMA)
             load_values(json.dumps(document))
 

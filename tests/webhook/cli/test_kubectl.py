@@ -35,7 +35,7 @@ def test_the_help_calls_it_what_the_user_did(kubectl):
     ("words", "offered", "files"),
     [
         (["d"], ["drill", "dump"], False),
-        (["drill", "--a"], ["--after-plan", "--all"], False),
+        (["drill", "--a"], ["--after-plan", "--all", "--apply"], False),
         (["drill", "--fail-on", ""], ["affected", "budget", "down", "stuck"], False),
         (["drill", "--lose", "z"], ["zone"], False),
         (["drill", "--output=h"], ["html"], False),

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from podspread.policies import kinds
 from podspread.policies.kinds import Kind
+from podspread.policies.model import Owner
 from podspread.policies.reasons import listed
 from podspread.policies.scheduler.filters.devices import api as devices
 from podspread.policies.scheduler.filters.volumes import AttachLimits, VolumeDrivers
 from podspread.policies.scheduler.filters.volumes.storage import claim_names
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.workloads.owners import controllers_under, top_owner
 
 _FOR_VOLUMES = {*AttachLimits.kinds, *VolumeDrivers.kinds}
 _FOR_DEVICES = {devices.SLICE, devices.CLASS, devices.CLAIM, devices.TEMPLATE, devices.TAINT_RULE}
@@ -30,6 +32,11 @@ def gaps_in(snapshot: Snapshot, also: Iterable[Kind], *, is_file: bool) -> Itera
         return
     if absent:
         yield _about_absent(absent, populated)
+    if podless := [str(each.ref) for each in snapshot.owners() if _has_no_pod(each, snapshot)]:
+        yield (
+            f"these want replicas but have no pod, and so are not judged: {listed(podless, most=3)}. Give "
+            "manifests to --apply, and not to --cluster"
+        )
     if not any(node.ready for node in snapshot.nodes):
         yield "no node of the input has the condition Ready, so no pod can move"
     lacking = sorted(name for name in populated if not snapshot.namespace(name))
@@ -40,6 +47,16 @@ def gaps_in(snapshot: Snapshot, also: Iterable[Kind], *, is_file: bool) -> Itera
 def unlisted_in_use(snapshot: Snapshot, also: Iterable[Kind]) -> list[Kind]:
     """The kinds that the cluster would not list, and that an answer about its pods may depend on."""
     return _needed(list(filter(snapshot.why_unlisted, kinds.distinct((*snapshot.kinds, *also)))), snapshot)
+
+
+def _has_no_pod(owner: Owner, snapshot: Snapshot) -> bool:
+    if not owner.replicas or owner.terminating or top_owner(owner.ref, snapshot) != owner.ref:
+        return False
+    if any(map(snapshot.pods.controlled_by, controllers_under(owner.ref, snapshot))):
+        return False
+    # The input may lack the ReplicaSets between a Deployment and its pods.
+    selected = snapshot.pods.matching(owner.ref.namespace, owner.selector)
+    return not any(pod.controller and not snapshot.owner(pod.controller) for pod in selected)
 
 
 def _about_absent(absent: list[Kind], populated: list[str]) -> str:

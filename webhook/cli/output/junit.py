@@ -4,8 +4,11 @@ import sys
 from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from podspread.policies.applying.rollout import ROLLOUT
+from podspread.policies.applying.verdict import Verdict
 from podspread.policies.drills.checks import Concern
 from podspread.webhook.cli.output.terminal import printable
+from podspread.webhook.cli.output.verdict_table import left_to_chance
 
 _MOST_LINES = 20
 
@@ -29,6 +32,12 @@ def show_junit(
     _count(root)
     indent(root)
     sys.stdout.buffer.write(tostring(root, encoding="us-ascii", xml_declaration=True) + b"\n")
+
+
+def show_verdict(command: str, checks: Iterable[str], verdict: Verdict, warnings: Sequence[str]) -> None:
+    """Only what manifests force is a case."""
+    notes = list(filter(None, [left_to_chance(verdict), *warnings]))
+    show_junit(command, [ROLLOUT, *checks], verdict.forced, notes)
 
 
 def _case(suite: Element, name: str) -> Element:

@@ -1,0 +1,179 @@
+"""The cluster as it would be once manifests have been applied, and their workloads have rolled out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from podspread.policies import names
+from podspread.policies.applying.daemons import roll_daemons
+from podspread.policies.applying.manifests import Manifests
+from podspread.policies.applying.placing import Luck, Placer
+from podspread.policies.applying.pods import is_same_template, new_pods
+from podspread.policies.applying.wanted import Json, Wanted, sole_revision
+from podspread.policies.drains.allowance import allowance_of, has_spec
+from podspread.policies.drills.checks import Concern
+from podspread.policies.errors import InputError
+from podspread.policies.model import DEPLOYMENT, REPLICA_SET, STATEFUL_SET, Budget, Owner, OwnerRef, Pod
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.remedies.fix import merged
+from podspread.policies.simulation.scheduling.placing import run_queue
+from podspread.policies.workloads.budgets import budgets_of
+from podspread.policies.workloads.declarations import accepted_risk
+from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.surges import pods_under
+from podspread.policies.workloads.workload import owner_of
+
+ROLLOUT = "rollout"
+_REVISION = "applied"
+
+
+class RolledOut(NamedTuple):
+    concerns: list[Concern]  # Pods that fit nowhere, and rollouts that hang.
+    new_claims: list[str]
+
+
+@contextmanager
+def rolled_out(manifests: Manifests, scope: Scope, luck: Luck, keys: Sequence[str]) -> Iterator[RolledOut]:
+    """Changes the snapshot within the block."""
+    snapshot = scope.snapshot
+    with ExitStack() as stack:
+        old_pods = [pod for each in manifests.workloads for pod in pods_under(each.ref, snapshot)]
+        stack.enter_context(snapshot.assuming(manifests.objects))
+        rollouts = _Rollouts(scope, Placer(scope, luck, keys, stack), stack)
+        concerns = list(rollouts.run(manifests.workloads))
+        pods = [*old_pods, *(pod for each in manifests.workloads for pod in pods_under(each.ref, snapshot))]
+        budgets = {each for pod in pods for each in budgets_of(pod, snapshot)}
+        budgets |= {each for each in manifests.objects if isinstance(each, Budget)}
+        stack.enter_context(snapshot.assuming([_recounted(each, snapshot) for each in budgets]))
+        yield RolledOut(concerns, rollouts.placer.new_claims)
+
+
+class _Rollouts:
+    def __init__(self, scope: Scope, placer: Placer, stack: ExitStack) -> None:
+        self._scope, self._snapshot, self.placer, self._stack = scope, scope.snapshot, placer, stack
+        self._queue: list[tuple[object, Pod]] = []
+        self._were_pending: Counter[OwnerRef] = Counter()
+
+    def run(self, workloads: list[Wanted]) -> Iterator[Concern]:
+        """Old pods go first, then daemons come, and then the other pods, the largest first."""
+        for each in workloads:
+            if isinstance(each.owner, Owner):
+                yield from self._start(each, each.owner)
+        for each in workloads:
+            if not isinstance(each.owner, Owner):
+                self._stack.enter_context(self._snapshot.assuming([each.owner]))
+                self._set_program(each, each.ref, each.ref)
+                if obstacles := list(roll_daemons(each, self.placer, self._snapshot)):
+                    yield self._unplaced(each.ref, len(obstacles), obstacles[0])
+        self._queue.sort(key=lambda it: [-it[1].spec.requests.get(name, 0) for name in ("cpu", "memory")])
+        left: dict[OwnerRef, list[Pod]] = {}
+        for _, pod in run_queue(self._queue, lambda _, pod: self.placer.place(pod), retry_all=True):
+            left.setdefault(owner_of(pod, self._snapshot), []).append(pod)
+        for top, pods in left.items():
+            obstacle = self.placer.obstacle(pods[0]) or ""
+            for pod in pods:
+                self._snapshot.put(replace(pod, node="", unschedulable=True, phase_pending=True))
+            if len(pods) > self._were_pending[top]:
+                yield self._unplaced(top, len(pods), obstacle)
+
+    def _start(self, wanted: Wanted, owner: Owner) -> Iterator[Concern]:
+        """Changes the owners, deletes the pods that go, and queues the new ones."""
+        snapshot, top = self._snapshot, wanted.ref
+        old = [pod for pod in pods_under(top, snapshot) if not pod.terminating]
+        _require_revisions(owner, old, snapshot)
+        current = sole_revision(top, snapshot)
+        unchanged = current if current and is_same_template(current.template, wanted.template) else None
+        revision = _revision(wanted, owner, unchanged)
+        made = new_pods(wanted, revision, old[0] if old else None, self._scope)
+        retired = (replace(each, replicas=0, template=b"") for each in snapshot.owned_by(top))
+        owners = [*retired, replace(owner, replicas=wanted.replicas), revision]
+        self._stack.enter_context(snapshot.assuming(owners))
+        self._set_program(wanted, revision.ref, current.ref if current else revision.ref)
+        if top.kind == STATEFUL_SET:
+            new = list(islice(made, wanted.replicas))
+            staying = {pod.name for pod in new} & {pod.name for pod in old if unchanged}
+            kept = self.placer.keep([pod for pod in old if pod.name in staying], wanted.replicas)
+            new = [pod for pod in new if pod.name not in staying]
+        else:
+            kept = self.placer.keep(old, wanted.replicas) if unchanged else []
+            new = list(islice(made, wanted.replicas - len(kept)))
+        if not unchanged and new and wanted.surges_first:
+            yield from self._hang(top, old, new)
+        staying = {pod.name for pod in kept}
+        for pod in (each for each in old if each.name not in staying):
+            snapshot.drop(pod)
+            self._were_pending[top] += not pod.node and len(new) > 0
+        self._queue += (((top, pod.volumes), pod) for pod in new)
+
+    def _hang(self, top: OwnerRef, old: list[Pod], new: list[Pod]) -> Iterator[Concern]:
+        """Whether the first new pod lacks a place that only an old pod could free."""
+        if len(old) != len(new) or not (obstacle := self.placer.obstacle(new[0])):
+            return
+        with self._snapshot.fork():
+            for pod in old:
+                self._snapshot.drop(pod)
+            if self.placer.obstacle(new[0]):
+                return  # It fits nowhere at all.
+        message = (
+            f"Its rollout hangs, as no old pod may go before a new one is Ready, and {obstacle}. "
+            "Set maxUnavailable to 1."
+        )
+        yield self._concern(top, message)
+
+    def _unplaced(self, top: OwnerRef, count: int, obstacle: str) -> Concern:
+        return self._concern(top, f"{count:,} of its pods would stay Pending: {obstacle}.")
+
+    def _concern(self, top: OwnerRef, message: str) -> Concern:
+        accepted = accepted_risk(top, pods_under(top, self._snapshot), self._snapshot)
+        return Concern(ROLLOUT, str(top), message, accepted=bool(accepted))
+
+    def _set_program(self, wanted: Wanted, controller: OwnerRef, before: OwnerRef) -> None:
+        """A running workload keeps its digests, by which it is known as one of several zones' sets."""
+        programs = self._snapshot.programs
+        if (old := programs.get(controller)) is not None:
+            self._stack.callback(programs.__setitem__, controller, old)
+        else:
+            self._stack.callback(programs.pop, controller, None)
+        if program := wanted.program:
+            known = programs.get(before, program)
+            programs[controller] = replace(known, ports=program.ports, addresses=program.addresses)
+
+
+def _revision(wanted: Wanted, owner: Owner, unchanged: Owner | None) -> Owner:
+    """The controller of the new pods."""
+    if wanted.ref.kind != DEPLOYMENT:
+        name = unchanged.revision if unchanged else _REVISION
+        revisions = {"revision": name, "current_revision": unchanged.current_revision if unchanged else name}
+        return replace(owner, replicas=wanted.replicas, template=wanted.template, **revisions)
+    if unchanged:
+        return replace(unchanged, replicas=wanted.replicas)
+    hashed = {"metadata": {"labels": {names.TEMPLATE_HASH: _REVISION}}}
+    return replace(
+        owner,
+        ref=OwnerRef(wanted.ref.namespace, REPLICA_SET, f"{wanted.ref.name}-{_REVISION}"),
+        controller=wanted.ref,
+        replicas=wanted.replicas,
+        template=msgspec.json.encode(merged(msgspec.json.decode(wanted.template, type=Json), hashed)),
+    )
+
+
+def _require_revisions(owner: Owner, old: list[Pod], snapshot: Snapshot) -> None:
+    """Without its ReplicaSets, a Deployment's pods would stay beside the new ones."""
+    if owner.ref.kind == DEPLOYMENT and not old:
+        for pod in snapshot.pods.matching(owner.ref.namespace, owner.selector):
+            if (it := pod.controller) and it.kind == REPLICA_SET and not snapshot.owner(it):
+                raise InputError(f"--apply cannot roll {owner.ref}, as the cluster's input lacks {it}")
+
+
+def _recounted(budget: Budget, snapshot: Snapshot) -> Budget:
+    """With the status that its controller would write."""
+    if has_spec(budget):
+        budget = replace(budget, desired=0, observed=True, computed=True)
+    found = allowance_of(budget, snapshot.nodes.none(), snapshot)
+    spare = 0 if found.broken else found.healthy - found.desired
+    return replace(budget, desired=found.desired, allowed=max(0, spare), missing=max(0, -spare))

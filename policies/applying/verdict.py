@@ -1,0 +1,103 @@
+"""What manifests add to a cluster's risks: what they force, and what they leave to chance.
+
+Scoring is not modelled, so their pods are placed twice: as far apart as the rules and the room allow, and
+as close together. A check fails only if it fails both times.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from podspread.policies.applying.manifests import Manifests
+from podspread.policies.applying.placing import Luck
+from podspread.policies.applying.rollout import RolledOut, rolled_out
+from podspread.policies.applying.wanted import as_running
+from podspread.policies.drills.checks import Concern
+from podspread.policies.reasons import listed
+from podspread.policies.workloads.scope import Scope
+
+Check = Callable[[], Iterable[Concern]]  # Judges the snapshot as it then stands.
+_Identity = tuple[str, str, str]
+
+
+class Verdict(NamedTuple):
+    forced: list[Concern]  # One for each check, subject and topology key.
+    by_chance: list[Concern]
+    warnings: list[str]
+
+    def to_dict(self) -> dict[str, object]:
+        def entries(concerns: list[Concern]) -> list[dict[str, str | None]]:
+            return [
+                {
+                    "check": it.check,
+                    "subject": it.subject,
+                    "topologyKey": it.key or None,
+                    "message": it.message,
+                }
+                for it in concerns
+            ]
+
+        return {"forced": entries(self.forced), "leftToChance": entries(self.by_chance)}
+
+
+def judge(manifests: Manifests, scope: Scope, check: Check, keys: Sequence[str]) -> Verdict:
+    """The snapshot is left as it was."""
+    nothing, snapshot = Manifests([], [], []), scope.snapshot
+    trials = [_trial(nothing, manifests, scope, check, keys)]
+    if any(each.minimum and each.minimum < each.replicas for each in manifests.workloads):
+        # Today's replicas need the most room, but a quiet night's are the easiest to lose.
+        running = ((as_running(each.ref, snapshot), each.old_minimum) for each in manifests.workloads)
+        before = [each._replace(replicas=minimum) for each, minimum in running if each and minimum]
+        after = [each._replace(replicas=each.minimum or each.replicas) for each in manifests.workloads]
+        quiet = nothing._replace(workloads=before), manifests._replace(workloads=after)
+        trials.append(_trial(*quiet, scope, check, keys, note=" This is at the autoscalers' minimum."))
+    forced = {_identity(it): it for each in reversed(trials) for it in each.forced}
+    by_chance = {_identity(it): it for each in reversed(trials) for it in each.by_chance}
+    by_chance = {key: it for key, it in by_chance.items() if key not in forced}
+    return Verdict(
+        list(forced.values()), list(by_chance.values()), [*manifests.warnings, *trials[0].warnings]
+    )
+
+
+def _trial(
+    before: Manifests, after: Manifests, scope: Scope, check: Check, keys: Sequence[str], note: str = ""
+) -> Verdict:
+    def cluster(manifests: Manifests, luck: Luck) -> AbstractContextManager[RolledOut]:
+        return rolled_out(manifests, scope, luck, keys)
+
+    with cluster(before, Luck.SPREAD):
+        old: dict[_Identity, set[tuple[int, ...]]] = {}
+        for each in check():
+            old.setdefault(_identity(each), set()).add(each.harm)
+        owners = ((each, scope.snapshot.owner(each.ref)) for each in after.workloads)
+        shrunk = {str(each.ref) for each, owner in owners if owner and each.replicas < owner.replicas}
+
+    def is_added(concern: Concern) -> bool:
+        # A lone replica is excused, but not the change that makes it one.
+        counts = concern.fails or (concern.subject in shrunk and not concern.accepted)
+        return counts and all(_is_worse(concern.harm, each) for each in old.get(_identity(concern), ()))
+
+    found = {}
+    for luck in (Luck.STACKED, Luck.SPREAD):
+        with cluster(after, luck) as rolled:
+            added = filter(is_added, [*rolled.concerns, *check()])
+            found[luck] = {
+                _identity(it): it._replace(message=it.message + note, lone=False) for it in reversed([*added])
+            }
+    # Who lacks room may differ from one placement to the next, so the subject need not be the same.
+    unlucky = {(it.check, it.key) for it in found[Luck.STACKED].values()}
+    forced = [it for it in found[Luck.SPREAD].values() if (it.check, it.key) in unlucky]
+    by_chance = [it for it in (found[Luck.STACKED] | found[Luck.SPREAD]).values() if it not in forced]
+    claims = (
+        f"new claims are taken to get a disk in their first pod's zone: {listed(rolled.new_claims, most=3)}"
+    )
+    return Verdict(sorted(forced), sorted(by_chance), [claims] * bool(rolled.new_claims))
+
+
+def _identity(concern: Concern) -> _Identity:
+    """Without the domain: a risk that moves from one zone to another is not new."""
+    return concern.check, concern.subject, concern.key
+
+
+def _is_worse(new: tuple[int, ...], old: tuple[int, ...]) -> bool:
+    return all(now > before for now, before in zip(new, old, strict=True))

@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from tests.builders import affinity, named, term, with_metadata
+from tests.policies.scenes import Scene
+from tests.sandbox import objects
+from tests.sandbox.objects import ZONE
+from tests.webhook.cli.running import podspread, refusal
+
+HOST = "kubernetes.io/hostname"
+DOWN, STUCK, PREFLIGHT = ("drill", "--fail-on", "down"), ("drill", "--fail-on", "stuck"), ("preflight",)
+PLAN = ("plan", "--check", "--policy", "default")
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    scene = Scene()
+    for node in ("a1", "a2", "b1", "c1"):
+        scene.node(node, cpu="4")
+    scene.deployment("web", {"a1": 1, "b1": 1, "c1": 1})
+    scene.deployment("stacked", {"a2": 2})
+    scene.add(objects.budget("other", "shop", maxUnavailable=1))
+    scene.add(objects.deployment("podless", "shop"))
+    (path := tmp_path / "cluster.json").write_text(json.dumps(scene.objects))
+    return path
+
+
+def app(name, replicas, **options):
+    made = objects.deployment(name, "shop", replicas=replicas, **options)
+    del made["metadata"]["namespace"]
+    return made
+
+
+def autoscaler(name, minimum):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": name}, "minReplicas": minimum, "maxReplicas": 9}
+    return named("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=spec)
+
+
+def database():
+    made = objects.stateful_set("db", "shop", replicas=3)
+    made["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}}]
+    return made
+
+
+IN_A = {"nodeSelector": {ZONE: "a"}}
+APART = {"affinity": affinity(apart=[term("web", ZONE)])}
+HOOK = with_metadata(app("hook", 2, cpu="64"), annotations={"helm.sh/hook": "test"})
+CASES = {
+    "an old risk": (DOWN, [app("stacked", 2)], []),
+    "an old risk that rolls": (DOWN, [app("stacked", 2, **IN_A)], []),
+    "a new lone replica": (DOWN, [app("new", 1)], []),
+    "a hook and another kind": (DOWN, [HOOK, named("v1", "ConfigMap", "new")], []),
+    "pinned to a zone": (DOWN, [app("web", 3, **IN_A)], ["down web"]),
+    "scaled to one": (DOWN, [app("web", 1)], ["down web"]),
+    "replicas left as they are": (DOWN, [app("web", None)], []),
+    "too large": (DOWN, [app("new", 2, cpu="64")], ["rollout new"]),
+    "a rollout with no place to surge": (DOWN, [app("web", 3, **APART)], ["rollout web"]),
+    "an autoscaler's minimum that lacks room": (
+        DOWN,
+        [app("new", None, cpu="3"), autoscaler("new", 5)],
+        ["rollout new"],
+    ),
+    "an autoscaler that may leave one": (DOWN, [app("web", None), autoscaler("web", 1)], ["down web"]),
+    "a daemon that is too large": (DOWN, [objects.daemon_set("new", "shop", cpu="5")], ["rollout new"]),
+    "a daemon that fits": (DOWN, [objects.daemon_set("new", "shop")], []),
+    "new volumes": (STUCK, [database()], ["stuck db"]),
+    "no headroom": (STUCK, [app("new", 4, cpu="2")], ["stuck new"]),
+    "a budget that never opens": (PREFLIGHT, [objects.budget("web", "shop", minAvailable=3)], ["drains web"]),
+    "a budget that opens": (PREFLIGHT, [app("new", 2), objects.budget("new", "shop", minAvailable=1)], []),
+    "a plan with an old skew": (PLAN, [app("new", 3)], []),
+    "a plan with a pod too large": (PLAN, [app("new", 3, cpu="64")], ["rollout new"]),
+}
+
+
+def applied(cluster, command, manifests, *, exits):
+    options = ("--cluster", cluster, "--apply", "-", "-n", "shop", "-o", "json")
+    return json.loads(podspread(*command, *options, stdin=json.dumps(manifests), exits=exits).stdout)[
+        "applied"
+    ]
+
+
+def found(entries):
+    return sorted({f"{each['check']} {each['subject'].partition('/')[2]}" for each in entries})
+
+
+@pytest.mark.parametrize(("command", "manifests", "forced"), CASES.values(), ids=CASES)
+def test_a_check_fails_on_what_manifests_force(cluster, command, manifests, forced):
+    assert found(applied(cluster, command, manifests, exits=int(bool(forced)))["forced"]) == forced
+
+
+def test_replicas_that_no_rule_keeps_apart_are_left_to_chance(cluster):
+    rules = [objects.spread("ruled", key, when="DoNotSchedule") for key in (ZONE, HOST)]
+    manifests = [app("free", 2), app("ruled", 2, topologySpreadConstraints=rules)]
+
+    assert found(applied(cluster, DOWN, manifests, exits=0)["leftToChance"]) == ["down free"]
+
+
+@pytest.mark.parametrize(
+    ("manifests", "cause"),
+    [
+        ("# Nothing was rendered.", "holds no objects"),
+        (json.dumps(app("new", -1)), "spec.replicas"),
+        (json.dumps(app("new", 1) | {"apiVersion": "extensions/v1beta1"}), "apiVersion: apps/v1"),
+        (json.dumps(app("new", 1) | {"spec": {}}), "has no containers"),
+        (
+            json.dumps(named("v1", "PersistentVolumeClaim", "data", spec=[])),
+            "default/data: Expected `object`",
+        ),
+    ],
+)
+def test_manifests_that_could_not_be_applied_are_refused(cluster, manifests, cause):
+    assert cause in refusal("drill", "--cluster", cluster, "--apply", "-", stdin=manifests)
+
+
+def test_a_workload_of_the_cluster_that_has_no_pod_is_named(cluster):
+    warnings = json.loads(podspread("drill", "--cluster", cluster, "-o", "json").stdout)["warnings"]
+
+    assert any("have no pod, and so are not judged: Deployment shop/podless." in each for each in warnings)

@@ -1,0 +1,43 @@
+"""`--apply`: manifests laid over the cluster that `plan`, `drill` or `preflight` works on."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from podspread.policies import names
+from podspread.policies.applying.manifests import merged_with
+from podspread.policies.applying.placing import Luck
+from podspread.policies.applying.rollout import rolled_out
+from podspread.policies.applying.verdict import Check, Verdict, judge
+from podspread.policies.errors import InputError
+from podspread.policies.workloads.scope import Scope
+from podspread.webhook.cli.input.files import MAX_MANIFESTS, read_manifests
+from podspread.webhook.cli.input.text import files_in, name_of, reading
+
+
+def apply(
+    paths: Sequence[str], scope: Scope, check: Check, *, namespace: str | None, keys: Sequence[str] = ()
+) -> Verdict:
+    """Judges the manifests, and leaves their pods spread out in the snapshot until the command ends."""
+    documents = [each for path in paths for each in _objects_in(path)]
+    try:
+        manifests = merged_with(scope.snapshot, documents, namespace=namespace or "default")
+    except InputError as error:
+        raise InputError(f"{', '.join(map(name_of, paths))}: {error}") from None
+    keys = [*dict.fromkeys(key for key in (*keys, names.ZONE) if key != names.HOSTNAME), names.HOSTNAME]
+    verdict = judge(manifests, scope, check, keys)
+    stack = click.get_current_context().with_resource(ExitStack())
+    stack.enter_context(rolled_out(manifests, scope, Luck.SPREAD, keys))
+    return verdict
+
+
+def _objects_in(file_or_folder: str) -> list[dict[str, Any]]:
+    found = []
+    for path in files_in([file_or_folder]):
+        with reading(path, limit=MAX_MANIFESTS) as pieces:
+            found += read_manifests(pieces)
+    if not found:  # As when the command that was to render them has failed.
+        raise InputError(f"{name_of(file_or_folder)}: it holds no objects")
+    return found
