@@ -27,6 +27,7 @@ _OTHERS = (
     kinds.SERVICE,
     kinds.NETWORK_POLICY,
     kinds.AUTOSCALER,
+    kinds.RESOURCE_QUOTA,
     CLAIM,
     *kinds.WEBHOOK_CONFIGURATIONS,
 )
@@ -105,5 +106,11 @@ def _merged(obj: Json, snapshot: Snapshot) -> Iterator[Object]:
             except msgspec.ValidationError as error:
                 raise InputError(f"{CLAIM.name} {name_in(obj)}: {error}") from None
             yield from_dict(obj | {"status": {"phase": "Pending"}})
+    elif kind_of(new) == kinds.RESOURCE_QUOTA.qualified:  # Its controller copies the limits to the status.
+        metadata, spec = obj["metadata"], obj.get("spec", {})
+        if not (isinstance(spec, dict) and isinstance(hard := spec.get("hard", {}), dict)):
+            raise InputError(f"{obj['kind']} {name_in(obj)}: spec.hard must map resources to amounts")
+        known = snapshot.get(kinds.RESOURCE_QUOTA, metadata["name"], namespace=metadata["namespace"]) or {}
+        yield from_dict(obj | {"status": known.get("status", {}) | {"hard": hard}})
     else:
         yield new

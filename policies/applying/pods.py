@@ -15,15 +15,6 @@ from podspread.policies.simulation.replacement import acting_policy, admitted, m
 from podspread.policies.workloads.scope import Scope
 
 
-def is_same_template(first: bytes, second: bytes) -> bool:
-    """In all that decides a placement. A new image alone does not count."""
-
-    def traits(pod: Pod) -> Pod:
-        return replace(pod, labels={key: it for key, it in pod.labels.items() if key != names.TEMPLATE_HASH})
-
-    return traits(read_template(first)) == traits(read_template(second))
-
-
 def new_pods(wanted: Wanted, revision: Owner, old: Pod | None, scope: Scope) -> Iterator[Pod]:
     """Endless, under names that no pod has. `old` is one of the workload's pods, whose owner is unchanged."""
     template = read_template(revision.template)

@@ -13,12 +13,22 @@ from podspread.policies import names
 from podspread.policies.applying.daemons import roll_daemons
 from podspread.policies.applying.manifests import Manifests
 from podspread.policies.applying.placing import Luck, Placer
-from podspread.policies.applying.pods import is_same_template, new_pods
-from podspread.policies.applying.wanted import Json, Wanted, sole_revision
-from podspread.policies.drains.allowance import allowance_of, has_spec
+from podspread.policies.applying.pods import new_pods
+from podspread.policies.applying.wanted import Json, Wanted, is_same_template, sole_revision
+from podspread.policies.drains.allowance import allowance_of, first_status, has_spec
 from podspread.policies.drills.checks import Concern
-from podspread.policies.errors import InputError
-from podspread.policies.model import DEPLOYMENT, REPLICA_SET, STATEFUL_SET, Budget, Owner, OwnerRef, Pod
+from podspread.policies.errors import CannotPredict, InputError
+from podspread.policies.eviction.quotas import why_no_extra_pod, why_no_growth
+from podspread.policies.model import (
+    DEPLOYMENT,
+    REPLICA_SET,
+    STATEFUL_SET,
+    Budget,
+    Owner,
+    OwnerRef,
+    Pod,
+    Selector,
+)
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.remedies.fix import merged
 from podspread.policies.simulation.scheduling.placing import run_queue
@@ -30,11 +40,13 @@ from podspread.policies.workloads.workload import owner_of
 
 ROLLOUT = "rollout"
 _REVISION = "applied"
+_HANGS = "Its rollout hangs, as no old pod may go before a new one is Ready, and {}. Set maxUnavailable to 1."
 
 
 class RolledOut(NamedTuple):
     concerns: list[Concern]  # Pods that fit nowhere, and rollouts that hang.
     new_claims: list[str]
+    would_hang: list[str]  # Deployments that are not known to roll, and whose rollout would hang.
 
 
 @contextmanager
@@ -45,12 +57,12 @@ def rolled_out(manifests: Manifests, scope: Scope, luck: Luck, keys: Sequence[st
         old_pods = [pod for each in manifests.workloads for pod in pods_under(each.ref, snapshot)]
         stack.enter_context(snapshot.assuming(manifests.objects))
         rollouts = _Rollouts(scope, Placer(scope, luck, keys, stack), stack)
-        concerns = list(rollouts.run(manifests.workloads))
+        concerns = rollouts.run(manifests.workloads)
         pods = [*old_pods, *(pod for each in manifests.workloads for pod in pods_under(each.ref, snapshot))]
         budgets = {each for pod in pods for each in budgets_of(pod, snapshot)}
         budgets |= {each for each in manifests.objects if isinstance(each, Budget)}
         stack.enter_context(snapshot.assuming([_recounted(each, snapshot) for each in budgets]))
-        yield RolledOut(concerns, rollouts.placer.new_claims)
+        yield RolledOut(concerns, rollouts.placer.new_claims, rollouts.would_hang)
 
 
 class _Rollouts:
@@ -58,8 +70,27 @@ class _Rollouts:
         self._scope, self._snapshot, self.placer, self._stack = scope, scope.snapshot, placer, stack
         self._queue: list[tuple[object, Pod]] = []
         self._were_pending: Counter[OwnerRef] = Counter()
+        self.would_hang: list[str] = []
 
-    def run(self, workloads: list[Wanted]) -> Iterator[Concern]:
+    def run(self, workloads: list[Wanted]) -> list[Concern]:
+        before = {name: _pods_in(name, self._snapshot) for name in {each.ref.namespace for each in workloads}}
+        concerns = list(self._roll(workloads))
+        for namespace, old in sorted(before.items()):
+            concerns += self._over_quota(namespace, old, {each.ref for each in workloads})
+        return concerns
+
+    def _over_quota(self, namespace: str, old: list[Pod], applied: set[OwnerRef]) -> Iterator[Concern]:
+        new = _pods_in(namespace, self._snapshot)
+        try:
+            refusal = why_no_growth(namespace, old, new, self._snapshot)
+        except CannotPredict as error:
+            refusal = str(error)
+        if refusal:  # Any workload with a new pod may be the one that comes too late.
+            known = set(map(id, old))
+            for top in applied & {owner_of(pod, self._snapshot) for pod in new if id(pod) not in known}:
+                yield self._concern(top, f"Some of its new pods may be refused: {refusal}.")
+
+    def _roll(self, workloads: list[Wanted]) -> Iterator[Concern]:
         """Old pods go first, then daemons come, and then the other pods, the largest first."""
         for each in workloads:
             if isinstance(each.owner, Owner):
@@ -87,7 +118,13 @@ class _Rollouts:
         old = [pod for pod in pods_under(top, snapshot) if not pod.terminating]
         _require_revisions(owner, old, snapshot)
         current = sole_revision(top, snapshot)
-        unchanged = current if current and is_same_template(current.template, wanted.template) else None
+        is_same = current and not wanted.restarts and is_same_template(current.template, wanted.template)
+        unchanged = current if is_same else None
+        if wanted.surges_first and (why := self._why_it_hangs(wanted, owner, old)):
+            if unchanged:
+                self.would_hang.append(str(top))
+            else:
+                yield self._concern(top, _HANGS.format(why))
         revision = _revision(wanted, owner, unchanged)
         made = new_pods(wanted, revision, old[0] if old else None, self._scope)
         retired = (replace(each, replicas=0, template=b"") for each in snapshot.owned_by(top))
@@ -102,28 +139,27 @@ class _Rollouts:
         else:
             kept = self.placer.keep(old, wanted.replicas) if unchanged else []
             new = list(islice(made, wanted.replicas - len(kept)))
-        if not unchanged and new and wanted.surges_first:
-            yield from self._hang(top, old, new)
         staying = {pod.name for pod in kept}
         for pod in (each for each in old if each.name not in staying):
             snapshot.drop(pod)
             self._were_pending[top] += not pod.node and len(new) > 0
         self._queue += (((top, pod.volumes), pod) for pod in new)
 
-    def _hang(self, top: OwnerRef, old: list[Pod], new: list[Pod]) -> Iterator[Concern]:
-        """Whether the first new pod lacks a place that only an old pod could free."""
-        if len(old) != len(new) or not (obstacle := self.placer.obstacle(new[0])):
-            return
-        with self._snapshot.fork():
+    def _why_it_hangs(self, wanted: Wanted, owner: Owner, old: list[Pod]) -> str | None:
+        """Why the first pod of a new revision lacks a place, or quota, that only an old pod could free."""
+        if not old or wanted.replicas < len(old):
+            return None
+        snapshot, revision = self._snapshot, _revision(wanted, owner, None)
+        with snapshot.assuming([revision]):
+            first = next(new_pods(wanted, revision, old[0], self._scope))
+            if not (obstacle := self.placer.obstacle(first)):
+                try:
+                    return why_no_extra_pod(first, snapshot)
+                except CannotPredict as error:
+                    return str(error)
             for pod in old:
-                self._snapshot.drop(pod)
-            if self.placer.obstacle(new[0]):
-                return  # It fits nowhere at all.
-        message = (
-            f"Its rollout hangs, as no old pod may go before a new one is Ready, and {obstacle}. "
-            "Set maxUnavailable to 1."
-        )
-        yield self._concern(top, message)
+                snapshot.drop(pod)
+            return None if self.placer.obstacle(first) else obstacle  # If so, it fits nowhere at all.
 
     def _unplaced(self, top: OwnerRef, count: int, obstacle: str) -> Concern:
         return self._concern(top, f"{count:,} of its pods would stay Pending: {obstacle}.")
@@ -142,6 +178,10 @@ class _Rollouts:
         if program := wanted.program:
             known = programs.get(before, program)
             programs[controller] = replace(known, ports=program.ports, addresses=program.addresses)
+
+
+def _pods_in(namespace: str, snapshot: Snapshot) -> list[Pod]:
+    return list(snapshot.pods.matching(namespace, Selector()))
 
 
 def _revision(wanted: Wanted, owner: Owner, unchanged: Owner | None) -> Owner:
@@ -173,6 +213,7 @@ def _require_revisions(owner: Owner, old: list[Pod], snapshot: Snapshot) -> None
 def _recounted(budget: Budget, snapshot: Snapshot) -> Budget:
     """With the status that its controller would write."""
     if has_spec(budget):
+        budget = budget if budget.observed and budget.computed else first_status(budget, snapshot)
         budget = replace(budget, desired=0, observed=True, computed=True)
     found = allowance_of(budget, snapshot.nodes.none(), snapshot)
     spare = 0 if found.broken else found.healthy - found.desired

@@ -4,14 +4,14 @@ Scoring is not modelled, so their pods are placed twice: as far apart as the rul
 as close together. A check fails only if it fails both times.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from podspread.policies.applying.manifests import Manifests
 from podspread.policies.applying.placing import Luck
 from podspread.policies.applying.rollout import RolledOut, rolled_out
-from podspread.policies.applying.wanted import as_running
+from podspread.policies.applying.wanted import as_running, restarted
 from podspread.policies.drills.checks import Concern
 from podspread.policies.reasons import listed
 from podspread.policies.workloads.scope import Scope
@@ -66,11 +66,20 @@ def _trial(
         return rolled_out(manifests, scope, luck, keys)
 
     with cluster(before, Luck.SPREAD):
-        old: dict[_Identity, set[tuple[int, ...]]] = {}
-        for each in check():
-            old.setdefault(_identity(each), set()).add(each.harm)
+        old = _harms(check())
         owners = ((each, scope.snapshot.owner(each.ref)) for each in after.workloads)
         shrunk = {str(each.ref) for each, owner in owners if owner and each.replicas < owner.replicas}
+        # A risk that only bad luck had brought is new once a changed template forces it.
+        at_risk = {subject for _, subject, _ in old}
+        again = (restarted(each, scope.snapshot) for each in after.workloads if str(each.ref) in at_risk)
+        luckier = {str(each.ref): each for each in again if each}
+    if luckier:
+        others = (each for each in before.workloads if str(each.ref) not in luckier)
+        with cluster(before._replace(workloads=[*others, *luckier.values()]), Luck.SPREAD) as rolled:
+            # Pods that found no node again prove nothing.
+            judged = luckier.keys() - {each.subject for each in rolled.concerns}
+            unavoidable = _harms(check())
+        old = {key: it for key, it in old.items() if key[1] not in judged or key in unavoidable}
 
     def is_added(concern: Concern) -> bool:
         # A lone replica is excused, but not the change that makes it one.
@@ -88,10 +97,25 @@ def _trial(
     unlucky = {(it.check, it.key) for it in found[Luck.STACKED].values()}
     forced = [it for it in found[Luck.SPREAD].values() if (it.check, it.key) in unlucky]
     by_chance = [it for it in (found[Luck.STACKED] | found[Luck.SPREAD]).values() if it not in forced]
-    claims = (
-        f"new claims are taken to get a disk in their first pod's zone: {listed(rolled.new_claims, most=3)}"
-    )
-    return Verdict(sorted(forced), sorted(by_chance), [claims] * bool(rolled.new_claims))
+    return Verdict(sorted(forced), sorted(by_chance), list(_warnings(rolled)))
+
+
+def _warnings(rolled: RolledOut) -> Iterator[str]:
+    if claims := rolled.new_claims:
+        yield f"new claims are taken to get a disk in their first pod's zone: {listed(claims, most=3)}"
+    if hanging := rolled.would_hang:
+        yield (
+            "a new image or setting cannot be seen, and would start a rollout that hangs, as these may "
+            f"delete no old pod and have no room for one more: {', '.join(hanging)}. "
+            "Set maxUnavailable to 1"
+        )
+
+
+def _harms(concerns: Iterable[Concern]) -> dict[_Identity, set[tuple[int, ...]]]:
+    found: dict[_Identity, set[tuple[int, ...]]] = {}
+    for each in concerns:
+        found.setdefault(_identity(each), set()).add(each.harm)
+    return found
 
 
 def _identity(concern: Concern) -> _Identity:

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from podspread.policies import kinds
+from podspread.policies import kinds, names
 from podspread.policies.errors import CannotPredict, InputError
 from podspread.policies.formats.manifests import name_in
 from podspread.policies.formats.pod_template import pod_of
-from podspread.policies.model import DEPLOYMENT, Extra, Owner, OwnerRef
+from podspread.policies.model import DEPLOYMENT, Extra, Owner, OwnerRef, Pod
 from podspread.policies.model.decoding.decode import from_dict, read_template
 from podspread.policies.model.programs.program import Program, Programs
 from podspread.policies.scheduler.filters.catalog import Fields, Metadata
@@ -57,6 +58,7 @@ class Wanted(NamedTuple):
     program: Program | None = None
     claim_templates: tuple[str, ...] = ()
     surges_first: bool = False  # Its rollout deletes no old pod until a new one is Ready.
+    restarts: bool = False  # It rolls even if its template is the same.
     has_replicas: bool = False  # The manifest gives their number.
     minimum: int | None = None  # Of its autoscaler,
     old_minimum: int | None = None  # and of the one that the cluster has now.
@@ -113,6 +115,23 @@ def as_running(ref: OwnerRef, snapshot: Snapshot) -> Wanted | None:
     """What the cluster's own object wants."""
     owner, revision = snapshot.owner(ref), sole_revision(ref, snapshot)
     return Wanted(ref, owner, revision.template, owner.replicas) if owner and revision else None
+
+
+def restarted(wanted: Wanted, snapshot: Snapshot) -> Wanted | None:
+    """The cluster's own object with all its pods made anew, if the manifest changes its template."""
+    running = as_running(wanted.ref, snapshot)
+    if not running or is_same_template(running.template, wanted.template):
+        return None
+    return running._replace(restarts=True, claim_templates=wanted.claim_templates, program=wanted.program)
+
+
+def is_same_template(first: bytes, second: bytes) -> bool:
+    """In all that decides a placement. Images are not known, as a dump has none."""
+
+    def traits(pod: Pod) -> Pod:
+        return replace(pod, labels={key: it for key, it in pod.labels.items() if key != names.TEMPLATE_HASH})
+
+    return traits(read_template(first)) == traits(read_template(second))
 
 
 def sole_revision(top: OwnerRef, snapshot: Snapshot) -> Owner | None:

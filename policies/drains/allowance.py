@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from podspread.policies.model import DEPLOYMENT, JOB, Budget, NodeSet, Owner, OwnerRef, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
 
@@ -76,6 +78,16 @@ def allowance_of(budget: Budget, drained: NodeSet, snapshot: Snapshot) -> Allowa
     )
     lasting = min(healthy, len(pods) - surplus)
     return now._replace(least=lasting - desired, most=now.most + missing + starting)
+
+
+def first_status(budget: Budget, snapshot: Snapshot) -> Budget:
+    """For a budget that no controller has seen. An owner of unknown scale counts as its pods."""
+    pods = [pod for pod in snapshot.pods.matching(budget.namespace, budget.selector) if not pod.terminating]
+    if budget.max_unavailable is not None:
+        desired = max(0, len(pods) - _rounded_up(budget.max_unavailable, len(pods)))
+    else:
+        desired = _rounded_up(budget.min_available or 0, len(pods))
+    return replace(budget, allowed=max(0, sum(pod.ready_since is not None for pod in pods) - desired))
 
 
 def _from_status(budget: Budget, pods: int, healthy: int) -> Allowance:

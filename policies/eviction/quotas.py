@@ -1,7 +1,7 @@
 """Whether a namespace's ResourceQuotas have room for a replacement. These checks raise CannotPredict."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -61,6 +61,19 @@ def why_no_replacement(old: Pod, new: Pod, snapshot: Snapshot) -> str | None:
         waiting = snapshot.index(_FailingToCreate).by_namespace.get(old.namespace)
         if waiting and _exceeded(name, quota, needed):
             return f"ResourceQuota {name} is full, and {min(waiting)} may take the replacement's room"
+    return None
+
+
+def why_no_growth(
+    namespace: str, before: Iterable[Pod], after: Iterable[Pod], snapshot: Snapshot
+) -> str | None:
+    """The quota that would refuse some pod if the namespace's pods grew so. It has no scopes."""
+    old, new = (sum(map(_usage, pods), Counter[str]()) for pods in (before, after))
+    for name, quota in _quotas_in(namespace, snapshot):
+        # A new quota has not counted the old pods yet.
+        added = {key: more if key in quota.status.used else new[key] for key, more in (new - old).items()}
+        if not quota.scoped and (full := _exceeded(name, quota, added)):
+            return f"ResourceQuota {name} has no room for them ({full})"
     return None
 
 

@@ -105,7 +105,7 @@ def read_subject(
     """
     if clusters and (given := [name for name, value in live.items() if value]):
         raise click.UsageError(f"--{given[0]} is for a live cluster; leave out either it or --cluster")
-    also = (*also, kinds.AUTOSCALER) if applies else also
+    also = (*also, kinds.AUTOSCALER, kinds.RESOURCE_QUOTA) if applies else also
     subject = (
         _filed(clusters, also, programs, config, progress)
         if clusters

@@ -43,12 +43,19 @@ def database():
     return made
 
 
+def quota(pods):
+    return named("v1", "ResourceQuota", "team", spec={"hard": {"pods": pods}})
+
+
 IN_A = {"nodeSelector": {ZONE: "a"}}
 APART = {"affinity": affinity(apart=[term("web", ZONE)])}
 HOOK = with_metadata(app("hook", 2, cpu="64"), annotations={"helm.sh/hook": "test"})
 CASES = {
     "an old risk": (DOWN, [app("stacked", 2)], []),
-    "an old risk that rolls": (DOWN, [app("stacked", 2, **IN_A)], []),
+    "an old risk that rolls": (DOWN, [app("stacked", 2, cpu="200m")], []),
+    "bad luck that becomes a rule": (DOWN, [app("stacked", 2, **IN_A)], ["down stacked"]),
+    "a new quota that is too small": (DOWN, [app("new", 2), quota(6)], ["rollout new"]),
+    "a new quota that is enough": (DOWN, [app("new", 2), quota(7)], []),
     "a new lone replica": (DOWN, [app("new", 1)], []),
     "a hook and another kind": (DOWN, [HOOK, named("v1", "ConfigMap", "new")], []),
     "pinned to a zone": (DOWN, [app("web", 3, **IN_A)], ["down web"]),
@@ -87,6 +94,84 @@ def found(entries):
 @pytest.mark.parametrize(("command", "manifests", "forced"), CASES.values(), ids=CASES)
 def test_a_check_fails_on_what_manifests_force(cluster, command, manifests, forced):
     assert found(applied(cluster, command, manifests, exits=int(bool(forced)))["forced"]) == forced
+
+
+def saved(scene, tmp_path):
+    (path := tmp_path / "scene.json").write_text(json.dumps(scene.objects))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("manifests", "forced"),
+    [
+        ([app("web", 3)], []),
+        ([app("web", 4)], ["rollout web"]),
+        ([app("web", 3), app("new", 1)], ["rollout new"]),
+        ([app("web", 2), app("new", 1)], []),
+        ([app("new", 1), quota(4)], []),
+        ([app("web", 3, cpu="200m")], ["rollout web"]),
+    ],
+    ids=["no change", "scaled out", "a new workload", "room is made", "it is raised", "no pod may surge"],
+)
+def test_a_full_quota_refuses_what_manifests_add(tmp_path, manifests, forced):
+    scene = Scene("a1", "b1", "c1")
+    scene.deployment("web", {"a1": 1, "b1": 1, "c1": 1})
+    status = {"hard": {"pods": "3"}, "used": {"pods": "3"}}
+    scene.add(with_metadata(quota(3), namespace="shop") | {"status": status})
+
+    verdict = applied(saved(scene, tmp_path), DOWN, manifests, exits=int(bool(forced)))
+
+    assert found(verdict["forced"]) == forced
+
+
+@pytest.mark.parametrize(
+    ("terms", "exits"),
+    [({"maxUnavailable": 1}, 0), ({"minAvailable": "50%"}, 0), ({"maxUnavailable": 0}, 1)],
+)
+def test_a_budget_over_pods_of_a_custom_owner_counts_those_pods(tmp_path, terms, exits):
+    scene = Scene("a1", "b1", "c1")
+    owner = objects.deployment("web", "shop") | {"apiVersion": "example.com/v1", "kind": "Herd"}
+    scene.objects.remove(scene.controller(owner, {"a1": 1, "b1": 1, "c1": 1}))
+    scene.budget("web", "web", allowed=1)  # Without its terms, as in a dump of version 1.
+
+    budget = objects.budget("web", "shop", **terms)
+
+    verdict = applied(saved(scene, tmp_path), PREFLIGHT, [budget], exits=exits)
+
+    assert found(verdict["forced"]) == ["drains web"] * exits
+
+
+def test_a_workload_that_was_pinned_already_may_roll(tmp_path):
+    scene = Scene("a1", "a2", "b1")
+    scene.deployment("web", {"a1": 1, "a2": 1}, **IN_A)
+
+    assert not applied(saved(scene, tmp_path), DOWN, [app("web", 2, cpu="200m", **IN_A)], exits=0)["forced"]
+
+
+def test_a_rollout_that_also_scales_out_may_hang(tmp_path):
+    scene = Scene()
+    for node in ("a1", "b1"):
+        scene.node(node, cpu="4")
+    scene.deployment("web", {"a1": 1, "b1": 1}, cpu="3")
+
+    forced = applied(saved(scene, tmp_path), DOWN, [app("web", 3, cpu="2")], exits=1)["forced"]
+
+    assert [each["message"][:17] for each in forced] == ["Its rollout hangs"]
+
+
+@pytest.mark.parametrize(("keys", "hangs"), [([], True), (["pod-template-hash"], False)])
+def test_a_rollout_that_a_new_image_would_hang_is_named(tmp_path, keys, hangs):
+    rule = {"affinity": affinity(apart=[term("web", ZONE) | {"matchLabelKeys": keys}])}
+    scene = Scene("a1", "b1", "c1")
+    scene.deployment("web", {"a1": 1, "b1": 1, "c1": 1}, **rule)
+    for pod in scene.pods("web"):  # The API server adds the keys' values to the selector.
+        [apart] = pod["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+        apart["labelSelector"]["matchLabels"] |= dict.fromkeys(keys, "h1")
+    options = ("--cluster", saved(scene, tmp_path), "--apply", "-", "-n", "shop", "-o", "junit")
+
+    report = podspread(*DOWN, *options, stdin=json.dumps(app("web", 3, **rule))).stdout
+
+    assert ("no room for one more: Deployment shop/web." in report) == hangs
 
 
 def test_replicas_that_no_rule_keeps_apart_are_left_to_chance(cluster):

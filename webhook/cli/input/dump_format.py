@@ -42,6 +42,7 @@ FIELDS = (
     "Services' traffic policies",  # With type, ports and publishNotReadyAddresses.
     "programs",  # With podspread.dev/quorum, needs and accept-risk.
     "budgets' specs",  # With their conditions.
+    "minReplicas",
 )
 
 # What the API server gives a pod that has no such toleration, but for its time limit.
