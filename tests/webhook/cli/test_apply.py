@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from podspread.webhook.cli.input.dump_format import FIELDS
 from tests.builders import affinity, named, term, with_metadata
 from tests.policies.scenes import Scene
 from tests.sandbox import objects
@@ -139,6 +140,17 @@ def test_a_budget_over_pods_of_a_custom_owner_counts_those_pods(tmp_path, terms,
     verdict = applied(saved(scene, tmp_path), PREFLIGHT, [budget], exits=exits)
 
     assert found(verdict["forced"]) == ["drains web"] * exits
+
+
+def test_a_dump_from_before_minimums_were_recorded_gets_a_warning(cluster):
+    note = {"version": 2, "time": "2026-06-01T12:00:00Z", "complete": sorted({*FIELDS} - {"minReplicas"})}
+    cluster.write_text(
+        json.dumps({"kind": "List", "podspread": note, "items": json.loads(cluster.read_text())})
+    )
+
+    result = podspread("drill", "--cluster", cluster, "--apply", "-", stdin=json.dumps(app("new", 1)))
+
+    assert "may lack minReplicas" in result.stdout
 
 
 def test_a_workload_that_was_pinned_already_may_roll(tmp_path):
