@@ -63,10 +63,10 @@ class DumpNote(msgspec.Struct, frozen=True):
 
     def warnings(self) -> list[str]:
         unknown = ", ".join(name for name in FIELDS if name not in self.complete)
-        advice = "A result that depends on them may be wrong, so make a new dump"
+        advice = "Results that need them may be wrong, so make a new dump"
         if "tolerationSeconds" not in self.complete:
             advice += (
-                ". If none of its pods has a tolerationSeconds, a toleration of an unready node is taken to "
+                ". If no pod has a tolerationSeconds, a toleration of an unready node is taken to "
                 f"end after {_ADDED_SECONDS} s where the pod's template lacks it, and otherwise never"
             )
         return [f"this dump of version {self.version} may lack {unknown}. {advice}"] if unknown else []
