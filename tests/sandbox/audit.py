@@ -73,7 +73,8 @@ class AuditLog:
     def _read_on(self) -> None:
         with self._path.open("rb") as log:
             log.seek(self._offset)
-            lines = [line for line in log if line.endswith(b"\n")]
+            # In one read: line by line, the rest of a line that is being written would pass for another.
+            lines = [line for line in log.read().splitlines(keepends=True) if line.endswith(b"\n")]
         self._offset += sum(map(len, lines))
         self._requests += [_request(event) for event in map(json.loads, lines) if _counts(event)]
 
