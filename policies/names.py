@@ -19,6 +19,7 @@ STATEFUL_ORDINALS = frozenset({"statefulset.kubernetes.io/pod-name", "apps.kuber
 DO_NOT_EVICT = "podspread.dev/do-not-evict"
 PAUSED = "podspread.dev/paused"
 EXTRA_SKEW = "podspread.dev/extra-skew"
+MIN_ON_DEMAND = "podspread.dev/min-on-demand"
 AFFINITY_TERMS = "podspread.dev/affinity-terms"
 EXCLUDE = "podspread.dev/exclude"
 QUORUM = "podspread.dev/quorum"

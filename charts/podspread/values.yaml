@@ -20,6 +20,11 @@ policies:
     #   roomTimeout: 15m
     #   # Surge pods off nodes that are cordoned or being removed, lone replicas too.
     #   evacuate: true
+    # spot:
+    #   # Replicas of each workload to keep off spot nodes: a number, or a share such as 30%, rounded up.
+    #   minOnDemand: 1
+    #   # Move the other replicas to spot nodes when those have room.
+    #   moveBack: true
   # For cluster DNS, with no label anywhere.
   dns:
     match:
@@ -35,7 +40,7 @@ policies:
 # On more nodes than this, preferred antiAffinity entries are added as topologySpread.
 antiAffinityNodeLimit: 300
 
-# A node that matches any of these is spot. No move lowers a workload's number of replicas on the other nodes.
+# A node that matches any of these is spot. Only spot.moveBack moves a replica there from another node.
 spotNodes:
   - matchLabels: {karpenter.sh/capacity-type: spot}
   - matchLabels: {eks.amazonaws.com/capacityType: SPOT}

@@ -14,8 +14,6 @@ from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.duration import Duration, PositiveDuration
-from podspread.policies.config.extra_skew import ExtraSkew as ExtraSkew
-from podspread.policies.config.extra_skew import PodsOrPercent
 from podspread.policies.config.field_types import (
     Count,
     DnsLabel,
@@ -27,6 +25,8 @@ from podspread.policies.config.field_types import (
     PositiveCount,
     Text,
 )
+from podspread.policies.config.pods_or_share import ExtraSkew as ExtraSkew
+from podspread.policies.config.pods_or_share import ExtraSkewSetting, MinOnDemand, MinOnDemandSetting
 from podspread.policies.config.validate import BadKey, Mark, Section, WrittenAs, shown
 from podspread.policies.config.windows import Window
 from podspread.policies.errors import InputError
@@ -62,7 +62,7 @@ class SpreadRule(Section, frozen=True, kw_only=True):
     method: SpreadMethod = SpreadMethod.TOPOLOGY_SPREAD
     strength: Strength = Strength.PREFERRED
     max_skew: PositiveCount = 1
-    extra_skew: PodsOrPercent = ExtraSkew()
+    extra_skew: ExtraSkewSetting = ExtraSkew()
     min_domains: PositiveCount = 1
     inject: Inject = Inject.AUTO
     domains: tuple[LabelValue, ...] = ()  # These count even while they have no node.
@@ -122,6 +122,11 @@ class Rebalance(Section, frozen=True, kw_only=True):
                 raise BadKey(key, "it needs method: auto, surge or surgeOnly")
 
 
+class Spot(Section, frozen=True, kw_only=True):
+    min_on_demand: MinOnDemandSetting = MinOnDemand()
+    move_back: bool = False
+
+
 def _one_rule_per_key(entries: dict[str, SpreadRule]) -> tuple[SpreadRule, ...]:
     first_with: dict[str, str] = {}
     for name, rule in entries.items():
@@ -138,6 +143,7 @@ class Policy(Section, frozen=True, kw_only=True):
     spread: Annotated[tuple[SpreadRule, ...], WrittenAs(dict[str, SpreadRule], _one_rule_per_key)] = ()
     sibling_labels: LabelKeys = ()
     rebalance: Rebalance = Rebalance()
+    spot: Spot = Spot()
 
 
 class Daemons(Section, frozen=True, kw_only=True):

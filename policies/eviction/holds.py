@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 from podspread.policies import names
-from podspread.policies.config.extra_skew import parse_extra_skew
+from podspread.policies.config.pods_or_share import parse_extra_skew
 from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.config.windows import next_open
 from podspread.policies.errors import InputError
@@ -19,9 +19,11 @@ from podspread.policies.eviction.rate_limits import rate_limit_waits
 from podspread.policies.model.pause import Pause, pause_in
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
 from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.split import unreadable_minimum
 
 _LONGEST_DRAIN = 3600  # By default, no managed provider waits longer for a node.
 _RETRY_IN_A_DRAIN = 60
+_CORRECT_IT = "Correct or remove the annotation."
 
 
 def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> Iterator[Block]:
@@ -68,7 +70,9 @@ def _pauses(group: SiblingGroup, context: Context, *, evacuation: bool) -> Itera
             parse_extra_skew(owner.annotations.get(names.EXTRA_SKEW, "0"))
         except InputError as error:
             message = f"{names.EXTRA_SKEW} on {owner.ref} is unreadable: {error}"
-            yield Block(Reason.CANNOT_PREDICT, message, "Correct or remove the annotation.")
+            yield Block(Reason.CANNOT_PREDICT, message, _CORRECT_IT)
+    for problem in filter(None, (unreadable_minimum(top, snapshot) for top in group.owners)):
+        yield Block(Reason.CANNOT_PREDICT, problem, _CORRECT_IT)
 
 
 def paused(

@@ -21,6 +21,7 @@ from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import groups_of, label_mistakes
 from podspread.policies.skew.layout import Layout, layout_of
+from podspread.policies.skew.split import minimum_mistakes
 from podspread.policies.workloads.owners import top_owner
 
 Progress = Callable[[int, int], None]  # Skewed groups done, and in all.
@@ -162,5 +163,7 @@ def _warnings(forecasts: list[Forecast], context: Context, only: str | None) -> 
     for each in context.snapshot.stored(kinds.NAMESPACE):
         if isinstance(each, Namespace) and only in (None, each.name):
             yield from filter(None, [namespace_mistake(each, context.config)])
-    controllers = (each for each in context.snapshot.pods.controllers() if only in (None, each.namespace))
+    controllers = [each for each in context.snapshot.pods.controllers() if only in (None, each.namespace)]
+    for top in sorted({top_owner(each, context.snapshot) for each in controllers}):
+        yield from minimum_mistakes(top, context)
     yield from sorted({mistake for each in controllers for mistake in label_mistakes(each, context)})

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podspread.policies import names
-from podspread.policies.config.extra_skew import parse_extra_skew
+from podspread.policies.config.pods_or_share import parse_extra_skew
 from podspread.policies.config.schema import ExtraSkew, SpreadRule
 from podspread.policies.errors import InputError
 from podspread.policies.model import AffinityTerm, Constraint, Node, OwnerRef, Pod, Spec

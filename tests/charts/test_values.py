@@ -230,6 +230,9 @@ MISTAKES = [
     ("policies.default.rebalance", {"method": "evict", "evacuate": True}),
     ("policies.default.rebalance.protect.hostpath", False),
     ("policies.default.rebalance.windows", [{"schedule": "nightly", "duration": "8h"}]),
+    ("policies.default.spot.minOnDemand", "101%"),
+    ("policies.default.spot.minOnDemand", -1),
+    ("policies.default.spot.moveBack", "always"),
     ("policies.dns.match", [{"podSelector": {}}]),
     ("daemons.match", [{"namespace": "a", "podSelector": {"matchLabels": {"app": None}}}]),
     ("networkPolicy.metricsFrom", [{"namespaceSelector": {"matchLabels": {"team": None}}}]),
@@ -289,7 +292,8 @@ def test_helm_and_the_program_read_a_values_file_alike():
         "policies": {
             "dns": None,
             "default": {
-                "spread": {"zone": {"maxSkew": 2, "minDomains": 3, "extraSkew": None}, "host": entry}
+                "spread": {"zone": {"maxSkew": 2, "minDomains": 3, "extraSkew": None}, "host": entry},
+                "spot": {"minOnDemand": "30%", "moveBack": True},
             },
             "data": {"mode": "observe", "match": match, "siblingLabels": ["cluster"], "rebalance": rebalance},
         },

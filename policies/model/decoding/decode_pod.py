@@ -29,6 +29,7 @@ KEPT_ANNOTATIONS = frozenset(
         names.EXCLUDE,
         names.EXTRA_SKEW,
         names.LEAVING,
+        names.MIN_ON_DEMAND,
         names.MIRROR,
         names.NEEDS,
         names.OWN_DELETION_COST,

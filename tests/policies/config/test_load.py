@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from podspread.policies import InputError, load_config
-from podspread.policies.config.extra_skew import parse_extra_skew
 from podspread.policies.config.load import load_values
+from podspread.policies.config.pods_or_share import parse_extra_skew
 from podspread.policies.config.schema import ExtraSkew, Mode, Protect, SpreadRule
 from podspread.policies.model.spec import SpreadMethod
 from tests.fuzzing import result_or_refusal, seeded
