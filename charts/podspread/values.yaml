@@ -71,6 +71,10 @@ reconciler:
   maxRoomRequestsPerHour: 10
   # The schedulers whose filters podspread can predict.
   schedulerNames: [default-scheduler, gke.io/optimize-utilization-scheduler]
+  # Surge pods until each zone's share of the chosen pods is within so many points of its share of the room.
+  zoneBalance:
+    enabled: false
+    tolerance: 10%
 
   # ---- How it runs. From here on, only the chart reads the keys.
 

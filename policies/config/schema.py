@@ -27,6 +27,7 @@ from podspread.policies.config.field_types import (
 )
 from podspread.policies.config.pods_or_share import ExtraSkew as ExtraSkew
 from podspread.policies.config.pods_or_share import ExtraSkewSetting, MinOnDemand, MinOnDemandSetting
+from podspread.policies.config.tolerance import Tolerance
 from podspread.policies.config.validate import BadKey, Mark, Section, WrittenAs, shown
 from podspread.policies.config.windows import Window
 from podspread.policies.errors import InputError
@@ -151,6 +152,11 @@ class Daemons(Section, frozen=True, kw_only=True):
     match: tuple[Match, ...] = ()
 
 
+class ZoneBalance(Section, frozen=True, kw_only=True):
+    enabled: bool = False
+    tolerance: Tolerance = 10
+
+
 class ReconcilerSettings(Section, frozen=True, kw_only=True):
     enabled: bool = True
     settle: Duration = 60.0
@@ -162,6 +168,7 @@ class ReconcilerSettings(Section, frozen=True, kw_only=True):
     scheduler_names: frozenset[Text] = frozenset(
         {"default-scheduler", "gke.io/optimize-utilization-scheduler"}
     )
+    zone_balance: ZoneBalance = ZoneBalance()
 
 
 def _with_names(policies: dict[str, Policy]) -> dict[str, Policy]:
