@@ -8,6 +8,7 @@ from podspread.policies.drains.roll import Replace, cordoned
 from podspread.policies.eviction import holds
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
+from podspread.policies.moves.facts import Need
 from podspread.policies.planner.decide import why_not_evacuate
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.simulation.replicas import Replica
@@ -52,7 +53,7 @@ class Evacuation:
             if self._evictions.roll.replace is Replace.SURGE and {it.reason for it in blocks} == {
                 Reason.NO_ROOM
             }:
-                blocks = holds.waits(group, context, evacuation=True)
+                blocks = holds.waits(group, context, Need.FORCED)
             protections = (protection(each.pod, group.policy, snapshot, context.now) for each in replicas)
             return next(filter(None, (*protections, *blocks)), None)
 

@@ -17,6 +17,7 @@ from podspread.policies.eviction.drains import awaited_since
 from podspread.policies.eviction.outage import Outage
 from podspread.policies.eviction.rate_limits import rate_limit_waits
 from podspread.policies.model.pause import Pause, pause_in
+from podspread.policies.moves.facts import Need
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.split import unreadable_minimum
@@ -26,7 +27,8 @@ _RETRY_IN_A_DRAIN = 60
 _CORRECT_IT = "Correct or remove the annotation."
 
 
-def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> Iterator[Block]:
+def stops(group: SiblingGroup, context: Context, need: Need = Need.REPAIR) -> Iterator[Block]:
+    evacuation = need is Need.FORCED
     yield from pauses(group, context, evacuation=evacuation)
     drain_began = awaited_since(group.pods, context) if evacuation else math.inf
     yield from _degradation(context, is_awaited=drain_began < math.inf)
@@ -42,10 +44,10 @@ def stops(group: SiblingGroup, context: Context, *, evacuation: bool = False) ->
             yield Block(Reason.BACKING_OFF, message, advice, until)
 
 
-def waits(group: SiblingGroup, context: Context, *, evacuation: bool = False) -> tuple[Block, ...]:
+def waits(group: SiblingGroup, context: Context, need: Need = Need.REPAIR) -> tuple[Block, ...]:
     """Rate limits are reported only once the policy's mode and windows allow the move."""
-    limits = rate_limit_waits(group, context, evacuation=evacuation)
-    is_awaited = evacuation and awaited_since(group.pods, context) < math.inf
+    limits = rate_limit_waits(group, context, need)
+    is_awaited = need is Need.FORCED and awaited_since(group.pods, context) < math.inf
     return tuple(_policy_waits(group.policy, context, is_awaited=is_awaited)) or tuple(limits)
 
 

@@ -1,6 +1,7 @@
 """The limits on how many moves run at once and in an hour, and each namespace's share of them.
 
-An evacuation takes a slot, but none of the hour's moves: its pod has to leave anyway.
+An evacuation takes a slot, but none of the hour's moves: its pod has to leave anyway. An optional move starts
+only while half of each limit is free, so that it leaves the other half to repairs.
 """
 
 from collections import Counter
@@ -8,26 +9,36 @@ from collections.abc import Iterator
 
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
+from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import Ledger, MoveRecord, Phase
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.skew.groups import SiblingGroup
 
+_LESS_HALF = ", less the half that is kept for repairs"
 
-def rate_limit_waits(group: SiblingGroup, context: Context, *, evacuation: bool) -> Iterator[Block]:
-    return namespace_waits(group.namespace, context, matched=bool(group.policy.match), evacuation=evacuation)
+
+def rate_limit_waits(group: SiblingGroup, context: Context, need: Need) -> Iterator[Block]:
+    return namespace_waits(group.namespace, context, matched=bool(group.policy.match), need=need)
 
 
 def namespace_waits(
-    namespace: str, context: Context, *, matched: bool = False, evacuation: bool = False
+    namespace: str, context: Context, *, matched: bool = False, need: Need = Need.REPAIR
 ) -> Iterator[Block]:
     """`matched` says that the workload's policy has a `match`."""
     ledger, settings = context.ledger, context.config.reconciler
-    if message := _why_no_slot(namespace, context, matched=matched):
+    optional = need is Need.OPTIONAL
+    if message := _why_no_slot(namespace, context, matched=matched) or (
+        optional and _why_no_spare_slot(context)
+    ):
         yield Block(Reason.MOVE_BUDGET, message, "Wait, or raise reconciler.maxConcurrentMoves.")
-    if evacuation:
+    if need is Need.FORCED:
         return
-    if who := _at_limit(ledger.spent_by_namespace(context.now), namespace, settings.max_moves_per_hour):
-        message, next_minute = f"{who} has used up its share of maxMovesPerHour", (context.now // 60 + 1) * 60
+    limit, less = settings.max_moves_per_hour, ""
+    if optional:
+        limit, less = _half(limit), _LESS_HALF
+    if who := _at_limit(ledger.spent_by_namespace(context.now), namespace, limit):
+        message = f"{who} has used up its share of maxMovesPerHour{less}"
+        next_minute = (context.now // 60 + 1) * 60
         yield Block(Reason.MOVE_BUDGET, message, "Wait, or raise reconciler.maxMovesPerHour.", next_minute)
 
 
@@ -66,6 +77,17 @@ def _why_no_slot(namespace: str, context: Context, *, matched: bool) -> str:
             limit, less = limit - 1, ", less one that is kept for policies with a match"
     who = _at_limit(Counter(move.workload.namespace for move in moves), namespace, limit)
     return who and f"{who} has as many moves under way as maxConcurrentMoves allows{less}"
+
+
+def _why_no_spare_slot(context: Context) -> str:
+    if len(_taking_slots(context.ledger)) < _half(context.config.reconciler.max_concurrent_moves):
+        return ""
+    return f"the cluster has as many moves under way as maxConcurrentMoves allows{_LESS_HALF}"
+
+
+def _half(limit: int) -> int:
+    """A limit of one cannot be shared."""
+    return limit // 2 or limit
 
 
 def _is_matched(move: MoveRecord, context: Context) -> bool:

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from podspread.policies.backoff import Backoff
 from podspread.policies.config.schema import Config
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.moves.facts import Ending, Result
-from podspread.policies.moves.ledger import HOUR, LastMove, Ledger, MoveRecord, Phase
+from podspread.policies.moves.facts import Ending, Mark, Result
+from podspread.policies.moves.ledger import FOR_SPREAD, HOUR, LastMove, Ledger, MoveRecord, Phase
 from podspread.policies.moves.state_machine import Step
 
 _BACK_OFF = Backoff(first=60, longest=HOUR)
@@ -36,17 +36,15 @@ def with_stranded_evicted(ledger: Ledger, top: OwnerRef, pods: list[Pod], now: f
     return ledger.with_last_move(_backed_off(_recent(ledger, top, now), message, now))
 
 
-def undone(
-    ledger: Ledger, top: OwnerRef, *, generation: int, crowding: tuple[int, ...], now: float
-) -> LastMove | None:
-    """What to store if the workload's last move has been undone. It backs off from the second time."""
+def marked(ledger: Ledger, top: OwnerRef, purpose: str, *, generation: int, now: float) -> Mark:
+    """The purpose's mark as the last move left it. Empty after a long time, a rollout or scaling."""
     before = _recent(ledger, top, now)
-    if (
-        before.generation != generation
-        or len(before.crowding) != len(crowding)
-        or crowding <= before.crowding
-    ):
-        return None
+    return before.mark_of(purpose) if before.generation == generation else ()
+
+
+def undone(ledger: Ledger, top: OwnerRef, now: float) -> LastMove:
+    """What to store when the workload's last move has been undone. It backs off from the second time."""
+    before = _recent(ledger, top, now)
     return LastMove(
         workload=top,
         ended=now,
@@ -66,7 +64,8 @@ def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Confi
                 workload=move.workload,
                 ended=now,
                 generation=move.generation,
-                crowding=ending.crowding,
+                crowding=ending.marks.get(FOR_SPREAD, ()),
+                marks={name: it for name, it in ending.marks.items() if name != FOR_SPREAD},
                 undone=before.undone,
             )
             halts = ledger.halts if now < ledger.halted_until else 0

@@ -1,9 +1,20 @@
 """What a move's state machine can learn, and what it can ask for."""
 
+from collections.abc import Mapping
 from enum import Enum, Flag, StrEnum, auto
 from typing import NamedTuple
 
 from podspread.policies.reasons import Block
+
+Mark = tuple[int, ...]  # How a move left its workload, by one purpose's measure.
+
+
+class Need(Enum):
+    """How much a move is needed. That decides which holds and limits apply to it."""
+
+    FORCED = auto()  # The pod has to leave anyway.
+    REPAIR = auto()
+    OPTIONAL = auto()  # Nothing is at risk without it, so it must not stand in the way of a repair.
 
 
 class Action(Enum):
@@ -50,7 +61,7 @@ class Fact(Flag):
     SCHEDULED = auto()
     READY = auto()
     WAS_READY = auto()  # The record says since when.
-    BETTER = auto()  # It is Ready where it lowers the excess, or the old pod's node is being drained.
+    BETTER = auto()  # It is Ready where it serves the move's purpose, or the old pod's node is being drained.
     NO_BETTER = auto()
 
     # From the clock.
@@ -72,7 +83,7 @@ class ActionResult(NamedTuple):
 
 class Result(StrEnum):
     SUCCEEDED = "succeeded"
-    MISSED = "missed"  # The replacement is available, but the spread is no better.
+    MISSED = "missed"  # The replacement is available, but does not serve the move's purpose.
     FAILED = "failed"  # The replacement was not available in time.
     SUPERSEDED = "superseded"  # The owner began a rollout or scaled down, or someone else took the old pod.
     ABANDONED = "abandoned"  # Nothing was changed.
@@ -82,5 +93,5 @@ class Result(StrEnum):
 class Ending(NamedTuple):
     result: Result
     message: str
-    crowding: tuple[int, ...] = ()  # The workload's, after a move that succeeded.
+    marks: Mapping[str, Mark] = {}  # By purpose, after a move that succeeded.
     node: str = ""  # The replacement's.

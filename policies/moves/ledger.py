@@ -16,10 +16,11 @@ from podspread.policies.errors import InputError
 from podspread.policies.model import STATEFUL_SET, OwnerRef, Pod
 from podspread.policies.model.annotations.applied import steering_move
 from podspread.policies.model.steering import Pin, Places, Steering
-from podspread.policies.moves.facts import Ending, Result
+from podspread.policies.moves.facts import Ending, Mark, Need, Result
 from podspread.policies.moves.history import FinishedMove
 
 VERSION = 2  # It only adds fields to version 1.
+FOR_SPREAD = "spread"
 HOUR = 3600
 DAY = 24 * HOUR
 _LAST_MOVES_BYTES = 400_000  # Keeps the ledger well within a ConfigMap's 1 MiB, however long names are.
@@ -86,7 +87,9 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     started: float
     expires: float
     surge: bool = False
-    evacuation: bool = False
+    purpose: str = FOR_SPREAD
+    evacuation: bool = False  # This and `optional` store the purpose's `Need`.
+    optional: bool = False
     request: NodeRequest | None = msgspec.field(default=None, name="room")
     replacement: str = ""  # Its name, once it has been seen.
     ready_at: float = 0  # When a surge first saw its replacement Ready.
@@ -100,6 +103,10 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     @property
     def steers(self) -> bool:
         return self.phase in (Phase.RECORDED, Phase.EVICTED, Phase.DETACHED)
+
+    @property
+    def need(self) -> Need:
+        return Need.FORCED if self.evacuation else Need.OPTIONAL if self.optional else Need.REPAIR
 
     @property
     def method(self) -> str:
@@ -130,13 +137,17 @@ class LastMove(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_d
     until: float = 0  # The end of its back-off.
     replicas_before: int = msgspec.field(default=0, name="owed")  # Set if the move cost it a replica.
     generation: int = 0
-    crowding: tuple[int, ...] = ()  # As the move left it; more than this means that it has been undone.
+    crowding: Mark = ()  # The spread's mark.
+    marks: Mapping[str, Mark] = {}  # The other purposes'.
     undone: int = 0  # How many of its moves something has undone.
 
     @property
     def short_until(self) -> float:
         """Until then, a missing replica is blamed on the failed move. Later, on a scale-in."""
         return self.ended + DAY if self.replicas_before else 0
+
+    def mark_of(self, purpose: str) -> Mark:
+        return self.crowding if purpose == FOR_SPREAD else self.marks.get(purpose, ())
 
     def recent(self, now: float) -> bool:
         return now < max(self.ended, self.until) + 2 * HOUR

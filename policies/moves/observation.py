@@ -1,18 +1,16 @@
 """What a snapshot says about an open move."""
 
+from collections.abc import Mapping
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
 from podspread.policies.kinds import OWNERS_BY_NAME
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.model.nodes.draining import is_draining
-from podspread.policies.moves.facts import NOTHING, ActionResult, Fact
+from podspread.policies.moves.facts import NOTHING, ActionResult, Fact, Mark
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.skew.groups import group_of
-from podspread.policies.skew.layout import layout_of
 from podspread.policies.workloads.owners import available_since, has_revision_pending
 from podspread.policies.workloads.scope import Scope
 
@@ -22,7 +20,7 @@ class Observation(NamedTuple):
     refusal: Block | None = None  # Why the last action did not work, or why the move is HELD.
     replacement: Pod | None = None
     available_at: float | None = None  # Set once the replacement is Ready.
-    crowding: tuple[int, ...] = ()  # The workload's, once the replacement is Ready.
+    marks: Mapping[str, Mark] = {}  # By purpose, once the replacement is Ready.
     news: str = ""
     cannot_create: str = ""  # What the ReplicaSet says of its failure to create a pod.
 
@@ -48,10 +46,7 @@ def observe(move: MoveRecord, scope: Scope, last: ActionResult) -> Observation:
     )
     if not new or new.ready_since is None:
         return observed
-    effect, crowding = _effect(move, new, scope)
-    return observed._replace(
-        facts=facts | effect, available_at=available_since(new, snapshot), crowding=crowding
-    )
+    return observed._replace(available_at=available_since(new, snapshot))
 
 
 def old_pod(move: MoveRecord, snapshot: Snapshot) -> Pod | None:
@@ -84,19 +79,3 @@ def is_superseded(move: MoveRecord, snapshot: Snapshot) -> bool:
 def is_outdated(move: MoveRecord, snapshot: Snapshot) -> bool:
     """For a move that has not begun: whether its steering would end at once, and miss the replacement."""
     return is_superseded(move, snapshot) or bool(replacement(move, snapshot))
-
-
-def _effect(move: MoveRecord, new: Pod, scope: Scope) -> tuple[Fact, tuple[int, ...]]:
-    """BETTER or NO_BETTER, and the crowding. Neither fact if the policy or one of the nodes is gone."""
-    snapshot = scope.snapshot
-    group, source, target = group_of(new, scope), snapshot.node(move.source), snapshot.node(new.node)
-    if target and (move.evacuation or (source and is_draining(source))):
-        return Fact.BETTER, ()  # The old pod has to leave anyway.
-    if not (group and source and target):
-        return NOTHING, ()
-    after = layout_of(group, snapshot)
-    unmoved = after.moved(target, source).excess
-    # After scaling up, the other new pods may have evened out what this move was meant to.
-    grew = (owner := snapshot.owner(move.controller)) and owner.replicas > move.replicas
-    better = after.excess <= unmoved if grew else after.excess < unmoved
-    return Fact.BETTER if better else Fact.NO_BETTER, after.crowding

@@ -36,9 +36,7 @@ def step(move: MoveRecord, table: Table, observed: Observation, now: float) -> S
             return Step(replace(move, ready_at=now, expires=expires))
         case End(result, template):
             node = observed.replacement.node if observed.replacement else ""
-            return Step(
-                move, ending=Ending(result, _message(template, move, observed), observed.crowding, node)
-            )
+            return Step(move, ending=Ending(result, _message(template, move, observed), observed.marks, node))
     return None
 
 

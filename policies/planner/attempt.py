@@ -5,19 +5,17 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import MoveMethod
 from podspread.policies.errors import CannotPredict
-from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
 from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Selector
 from podspread.policies.model.annotations.applied import authored
-from podspread.policies.model.nodes.draining import is_draining
+from podspread.policies.moves.facts import Need
 from podspread.policies.planner.methods.evict import EVICT, budget_to_respect
 from podspread.policies.planner.methods.method import Method, Move
 from podspread.policies.planner.methods.surge import SURGE
+from podspread.policies.planner.purposes.purpose import Leaving, Purpose
 from podspread.policies.planner.reservations import Reservations
-from podspread.policies.planner.search.gains import Departure
-from podspread.policies.planner.search.occupancy import Occupancy
-from podspread.policies.planner.search.targets import advice_on, limits, volume_pinned
+from podspread.policies.planner.search.targets import limits, remedy_for, volume_pinned
 from podspread.policies.reasons import Block, Reason, cannot_predict
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.filters.volumes import VolumeAccess, VolumeTopology
@@ -36,28 +34,21 @@ _OR_EVICT_FIRST = {
 class Attempt:
     """Narrows down the targets for one pod, and says what ruled out the last of them."""
 
-    def __init__(
-        self,
-        pod: Pod,
-        departure: Departure,
-        occupancy: Occupancy,
-        context: Context,
-        reservations: Reservations,
-    ) -> None:
-        self._pod, self._departure = pod, departure
-        self._occupancy, self._group = occupancy, occupancy.group
-        self._context, self._snapshot, self._reservations = context, context.snapshot, reservations
-        self._evacuation = self._simulated = False
+    def __init__(self, purpose: Purpose, leaving: Leaving, reservations: Reservations) -> None:
+        self._purpose, self._leaving, self._reservations = purpose, leaving, reservations
+        self._pod, self._departure, self._occupancy, self._context = leaving
+        self._group, self._snapshot = self._occupancy.group, self._context.snapshot
+        self._simulated = False
         self.full: NodeSet | None = None  # The last targets, if they were refused for lack of resources.
 
     def outcome(self, full: NodeSet | None) -> Move | Block | None:
-        """A move that helps the spread. None if only nodes that are known to be `full` would help."""
+        """A move that serves the purpose. None if only nodes that are known to be `full` would."""
         pod, policy, snapshot = self._pod, self._group.policy, self._snapshot
-        nodes = self._departure.helping(open_nodes(authored(pod), snapshot))
+        nodes = self._purpose.serving(self._leaving, open_nodes(authored(pod), snapshot))
         if not (nodes - full if full else nodes):
             return None
         if not (reachable := snapshot.filter(VolumeTopology).reaching_claims(pod, nodes)):
-            return volume_pinned(pod, self._departure.best_domain(nodes)[0])
+            return volume_pinned(pod, self._describe(nodes)[0], self._purpose.advise)
         if block := protection(pod, policy, snapshot, self._context.now):
             return block
         if policy.rebalance.surges and not budget_to_respect(pod, policy, snapshot):
@@ -86,7 +77,7 @@ class Attempt:
 
     def evacuation(self) -> Move | Block:
         """A surge to the node that is best for the spread, even if that makes the spread worse."""
-        pod, context, self._evacuation = self._pod, self._context, True
+        pod, context = self._pod, self._context
         if obstacle := SURGE.obstacle(pod, context):
             return (
                 replace(obstacle.block, advice="Drain the node as usual.")
@@ -96,7 +87,7 @@ class Attempt:
         if block := protection(pod, self._group.policy, self._snapshot, context.now):
             return block
         nodes = open_nodes(authored(pod), self._snapshot)
-        if not (nodes := nodes - nodes.having(is_draining)):
+        if not (nodes := self._purpose.serving(self._leaving, nodes)):
             message = f"no node that stays can run pod {pod.name}, whose node {pod.node} is being drained"
             return Block(Reason.NO_ROOM, message, "Add such a node.")
         return self._try(nodes, SURGE)
@@ -157,19 +148,22 @@ class Attempt:
     def _simulate(self, new: Pod, nodes: NodeSet, method: Method) -> Move | Block:
         old, wishes, self._simulated = self._pod, [], True
         for limit in limits(old, new, self._occupancy, self._context, self._reservations):
-            if limit.soft and self._evacuation:
+            if limit.soft and self._purpose.need is Need.FORCED:
                 wishes.append(limit.allowed)
             elif nodes & limit.allowed:
                 nodes &= limit.allowed
             else:
-                return Block(limit.reason, f"{self._describe(nodes)[0]} {limit.why_not}", limit.advice)
+                message = f"{self._describe(nodes)[0]} {limit.why_not}"
+                return Block(limit.reason, message, self._purpose.advise(limit.remedy))
+        if method is EVICT and (block := self._purpose.why_not_evict_first(self._leaving)):
+            return block
         if risk := method.risk(old, new, self._context):
             return risk
         with self._snapshot.fork() as trial:
             method.depart(old, trial)
             if claim := trial.filter(VolumeAccess).anchor(old):
                 message = f"pod {old.name} shares the claim {claim} with a pod that stays on its node"
-                return Block(Reason.PROTECTED, message, advice_on(Cause.VOLUME_IN_USE))
+                return Block(Reason.PROTECTED, message, self._purpose.advise(remedy_for(Cause.VOLUME_IN_USE)))
             nodes, refusal = trial.fit(new, nodes)
             if refusal:
                 return self._refused(new, refusal)
@@ -180,13 +174,10 @@ class Attempt:
                 nodes = nodes & wish or nodes
             change, places = self._departure.best(nodes)
             target = self._likeliest(new, places)
-        return Move(method, old, new, self._departure.source, target, places, change, self._evacuation)
+        return Move(method, old, new, self._departure.source, target, places, change, self._purpose)
 
     def _describe(self, nodes: NodeSet) -> tuple[str, NodeSet]:
-        """The targets that a message is to be about, and a name for them."""
-        if self._evacuation:
-            return f"node {self._pod.node} is being drained, but every other node", nodes
-        return self._departure.best_domain(nodes)
+        return self._purpose.describe(self._leaving, nodes)
 
     def _refused(self, new: Pod, refusal: Refusal) -> Block:
         snapshot = self._snapshot
@@ -198,7 +189,7 @@ class Attempt:
             self.full = refusal.nodes
         place, refused = self._describe(refusal.nodes)
         why = snapshot.explain(new, refusal._replace(nodes=refused))
-        return Block(Reason.NO_ROOM, f"{place} {why}", advice_on(refusal.cause))
+        return Block(Reason.NO_ROOM, f"{place} {why}", self._purpose.advise(remedy_for(refusal.cause)))
 
     def _likeliest(self, new: Pod, places: NodeSet) -> Node:
         """The roomiest of the places, preferring those that have been Ready for `settle`."""

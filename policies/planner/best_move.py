@@ -8,10 +8,12 @@ from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.planner.attempt import Attempt
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.purposes.purpose import Leaving
+from podspread.policies.planner.purposes.spread import SPREAD
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.gains import Gains
 from podspread.policies.planner.search.occupancy import Occupancy
-from podspread.policies.planner.search.targets import or_accept, volume_pinned
+from podspread.policies.planner.search.targets import volume_pinned
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.filters.volumes import VolumeTopology
 from podspread.policies.skew.layout import open_nodes
@@ -30,7 +32,7 @@ def best_move(occupancy: Occupancy, context: Context, reservations: Reservations
         if best and best.source.cordoned and not source.cordoned:
             break  # That pod has to leave its node some day anyway.
         for key, pod in _distinct_pods(occupancy.on(source.name)).items():
-            attempt = Attempt(pod, gains.leaving(source), occupancy, context, reservations)
+            attempt = Attempt(SPREAD, Leaving(pod, gains.leaving(source), occupancy, context), reservations)
             outcome = attempt.outcome(full.get(key))
             if attempt.full:
                 full[key] = attempt.full
@@ -73,9 +75,9 @@ def _dead_ends(occupancy: Occupancy, gains: Gains, context: Context) -> Iterator
         departure, nodes = gains.leaving(source), open_nodes(authored(pod), snapshot)
         if not departure.helping_key(position, nodes):
             message = f"no emptier domain than {spread.place(fullest)} has a node that its pods may run on"
-            yield Block(Reason.NO_ROOM, message, or_accept("Add such a node"))
+            yield Block(Reason.NO_ROOM, message, SPREAD.advise("Add such a node"))
         elif not any(departure.helping_key(position, reaching(each, nodes)) for each in pods):
-            yield volume_pinned(pod, f"any emptier domain than {spread.place(fullest)}")
+            yield volume_pinned(pod, f"any emptier domain than {spread.place(fullest)}", SPREAD.advise)
         elif not departure.helping_key(position, departure.helping(nodes)):
             earlier = " or ".join(each.key for each in layout.spreads[:position])
             message = f"moving a replica off {spread.place(fullest)} would worsen the spread over {earlier}"

@@ -18,7 +18,8 @@ from podspread.policies.eviction.readiness import ready_since, why_not_ready
 from podspread.policies.eviction.unlisted import unlisted
 from podspread.policies.model import Pod
 from podspread.policies.model.steering import Pin
-from podspread.policies.moves.back_off import undone
+from podspread.policies.moves.back_off import marked, undone
+from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import LastMove
 from podspread.policies.moves.observation import generation_of
 from podspread.policies.planner.best_move import best_move
@@ -33,6 +34,7 @@ from podspread.policies.planner.evacuation import (
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.new_nodes.trial import move_to_new_node
 from podspread.policies.planner.new_nodes.wanted import Request, requests_for_spread, shares_one_node
+from podspread.policies.planner.purposes.evacuation import EVACUATION
 from podspread.policies.planner.reservations import Reservations, reserved
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
@@ -131,13 +133,13 @@ def _evacuate(
     subject: Decision, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Decision:
     group = subject.group
-    if not subject.simulated and (stops := _stops(group, context, evacuating=True)):
+    if not subject.simulated and (stops := _stops(group, context, Need.FORCED)):
         return replace(subject, blocks=stops)
     found = best_evacuation(occupancy, context, reservations)
     if isinstance(found, list):
         pods = next_to_leave(occupancy, context)
         movable = (pod for pod in pods if not protection(pod, group.policy, context.snapshot, context.now))
-        requests = (Request(pod, "another node", Pin(), evacuation=True) for pod in islice(movable, 1))
+        requests = (Request(pod, "another node", Pin(), EVACUATION) for pod in islice(movable, 1))
         found = _ask_for_room(found, requests, occupancy, context, reservations)
     if isinstance(found, list):
         return replace(subject, blocks=tuple(found))
@@ -150,7 +152,7 @@ def _evacuate(
 def _rebalance(
     subject: Decision, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Decision:
-    group, layout = subject.group, subject.layout
+    group = subject.group
     if not subject.simulated and (stops := _stops(group, context)):
         return replace(subject, blocks=stops)
     # The moves that were simulated so far may have been evacuations, which a pause can spare.
@@ -165,7 +167,7 @@ def _rebalance(
         return replace(subject, blocks=tuple(found))
     if subject.simulated:
         return replace(subject, move=found)
-    if last := _undone(found, layout, context):
+    if last := _undone(found, subject, context):
         context = replace(context, ledger=context.ledger.with_last_move(last))
         if stops := _stops(group, context):
             return replace(subject, blocks=stops, undone=last)
@@ -209,25 +211,29 @@ def _is_uneven(group: SiblingGroup, layout: Layout) -> bool:
     return layout.skewed or (group.policy.rebalance.request_room and shares_one_node(layout))
 
 
-def _stops(group: SiblingGroup, context: Context, *, evacuating: bool = False) -> tuple[Block, ...]:
+def _stops(group: SiblingGroup, context: Context, need: Need = Need.REPAIR) -> tuple[Block, ...]:
     return (
-        *holds.stops(group, context, evacuation=evacuating),
-        *filter(None, [why_not_ready(group, context, evacuating=evacuating)]),
+        *holds.stops(group, context, need),
+        *filter(None, [why_not_ready(group, context, evacuating=need is Need.FORCED)]),
         *filter(None, [unlisted(_FOR_ANY_MOVE, context.snapshot)]),
     )
 
 
 def _waits(group: SiblingGroup, move: Move, context: Context) -> tuple[Block, ...]:
-    waits = holds.waits(group, context, evacuation=move.evacuation)
+    waits = holds.waits(group, context, move.purpose.need)
     return waits or tuple(move.method.waits(move, context))
 
 
-def _undone(move: Move, layout: Layout, context: Context) -> LastMove | None:
+def _undone(move: Move, subject: Decision, context: Context) -> LastMove | None:
     if not (context.ledger.last_moves and (controller := move.pod.controller)):
         return None
     top = top_owner(controller, context.snapshot)
     generation = generation_of(top, controller, context.snapshot)
-    return undone(context.ledger, top, generation=generation, crowding=layout.crowding, now=context.now)
+    purpose, ledger = move.purpose, context.ledger
+    stored = marked(ledger, top, purpose.name, generation=generation, now=context.now)
+    if stored and purpose.is_undone(stored, purpose.mark(top, subject.group, subject.layout, context)):
+        return undone(ledger, top, context.now)
+    return None
 
 
 def _settling(group: SiblingGroup, move: Move, context: Context) -> Iterator[Block]:

@@ -10,6 +10,8 @@ from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.planner.attempt import Attempt
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.purposes.evacuation import EVACUATION
+from podspread.policies.planner.purposes.purpose import Leaving
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block, Reason
@@ -52,7 +54,9 @@ def best_evacuation(occupancy: Occupancy, context: Context, reservations: Reserv
     for pod in next_to_leave(occupancy, context):
         source = context.snapshot.node(pod.node)
         assert source
-        found = Attempt(pod, gains.leaving(source), occupancy, context, reservations).evacuation()
+        found = Attempt(
+            EVACUATION, Leaving(pod, gains.leaving(source), occupancy, context), reservations
+        ).evacuation()
         if isinstance(found, Move):
             return found
         blocks[found.reason] = found

@@ -6,10 +6,12 @@ from statistics import median_high
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model.steering import Places
+from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import MoveRecord, Newest, Phase
 from podspread.policies.moves.observation import generation_of
-from podspread.policies.moves.why import why_move
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.purposes.purpose import Shift
+from podspread.policies.planner.purposes.why import why_move
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
 from podspread.policies.workloads.owners import top_owner
@@ -23,12 +25,14 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
     snapshot, now, rebalance = context.snapshot, context.now, group.policy.rebalance
     controller = move.pod.controller
     assert controller  # A pod without one is protected.
-    settled = move.places.where(lambda node: move.evacuation or node.ready_changed <= now - rebalance.settle)
+    forced = move.purpose.need is Need.FORCED
+    settled = move.places.where(lambda node: forced or node.ready_changed <= now - rebalance.settle)
     places = sorted(settled, key=lambda node: node.name != move.target.name)[:_MOST_PLACES]
     elsewhere = snapshot.nodes.usable_by(move.replacement.spec) - settled.named(node.name for node in places)
     owner, top = snapshot.owner(controller), top_owner(controller, snapshot)
     timeout = rebalance.move_timeout + (owner.min_ready if owner else 0) + _start_up_time(group)
     after = layout.moved(move.source, move.target)
+    shift = Shift(top, group, move.source, move.target, layout, after, landed=False)
     record = MoveRecord(
         id=hashlib.sha256(f"{move.pod.namespace}/{move.pod.uid}/{now}".encode()).hexdigest()[:12],
         workload=top,
@@ -48,8 +52,10 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
         phase=Phase.RECORDED,
         started=now,
         expires=now + timeout,
-        evacuation=move.evacuation,
-        why=why_move(layout, after, evacuation=move.evacuation, new_node=bool(move.request)),
+        purpose=move.purpose.name,
+        evacuation=forced,
+        optional=move.purpose.need is Need.OPTIONAL,
+        why=why_move(move.purpose, shift, context, new_node=bool(move.request)),
     )
     return move.method.recorded(move, record, context)
 

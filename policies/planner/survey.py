@@ -95,5 +95,5 @@ def _queued_behind(group: SiblingGroup, move: Move, context: Context) -> tuple[B
     """What the moves that start before this one, in the same round, make it wait for."""
     if any(map(context.ledger.move_of, group.owners)):
         return (not_settled("a move is under way"),)
-    limits = rate_limit_waits(group, context, evacuation=move.evacuation)
+    limits = rate_limit_waits(group, context, move.purpose.need)
     return (*limits, *move.method.waits(move, context))

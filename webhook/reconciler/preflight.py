@@ -18,6 +18,7 @@ from podspread.policies.moves.observation import is_outdated, old_pod, replaceme
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.next_step import method_of, next_step
+from podspread.policies.planner.purposes.judging import purpose_of
 from podspread.policies.planner.reservations import reserved
 from podspread.policies.planner.upkeep.stranded import why_not_evict
 from podspread.policies.reasons import Block, not_settled
@@ -173,9 +174,9 @@ def _objection(move: MoveRecord, group: SiblingGroup, context: Context) -> Block
 
 
 def _is_the_same(move: Move, record: MoveRecord) -> bool:
-    same_way = (move.method, move.evacuation, move.request) == (
+    same_way = (move.method, move.purpose.name, move.request) == (
         method_of(record),
-        record.evacuation,
+        purpose_of(record).name,
         record.request,
     )
     return same_way and move.pod.uid == record.uid and (bool(move.request) or record.target in move.places)

@@ -133,13 +133,11 @@ class WorkQueue:
         if not self._queued or not (free := free_slots(context, evacuation=True)):
             return ()
         matching = {name for name, policy in context.config.policies.items() if policy.match}
-        groups = {
-            top: (top.namespace, it.policy in matching, it.evacuation) for top, it in self._queued.items()
-        }
+        groups = {top: (top.namespace, it.policy in matching, it.need) for top, it in self._queued.items()}
         allowed = {
-            (namespace, matched, evacuation)
-            for namespace, matched, evacuation in set(groups.values())
-            if not any(namespace_waits(namespace, context, matched=matched, evacuation=evacuation))
+            (namespace, matched, need)
+            for namespace, matched, need in set(groups.values())
+            if not any(namespace_waits(namespace, context, matched=matched, need=need))
         }
         spent = context.ledger.spent_by_namespace(context.now)
         queued = [top for top in self._queued if groups[top] in allowed]

@@ -12,6 +12,7 @@ from podspread.policies.moves.facts import Action
 from podspread.policies.moves.ledger import MoveRecord, NodeRequest
 from podspread.policies.moves.observation import Observation
 from podspread.policies.moves.rules import Table
+from podspread.policies.planner.purposes.purpose import Purpose
 from podspread.policies.planner.search.gains import Change
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -25,7 +26,7 @@ class Move(msgspec.Struct, frozen=True):
     target: Node  # The likeliest of `places`. With a `request`, a made-up node.
     places: NodeSet  # The equally good targets.
     change: Change
-    evacuation: bool = False
+    purpose: Purpose
     request: NodeRequest | None = None
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ from podspread.policies.config.schema import Policy
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.drains import is_awaited
 from podspread.policies.eviction.rate_limits import room_request_waits
-from podspread.policies.moves.facts import Action, Fact
+from podspread.policies.moves.facts import Action, Fact, Need
 from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.moves.rules import OTHERWISE, WAIT, Note, Table
 from podspread.policies.planner.methods.method import Move
@@ -40,7 +40,7 @@ class RequestNode(Surge):
     steps = _STEPS
 
     def waits(self, move: Move, context: Context) -> Iterable[Block]:
-        if move.evacuation and is_awaited(move.pod, context):
+        if move.purpose.need is Need.FORCED and is_awaited(move.pod, context):
             return ()
         return room_request_waits(move.pod.namespace, context)
 

@@ -132,7 +132,7 @@ class Surge(Method):
             return seen
         node = context.snapshot.node(new.node)
         if node and (is_draining(node) or not node.ready):  # The replacement will not last.
-            seen = seen._replace(facts=seen.facts & ~Fact.BETTER | Fact.NO_BETTER, crowding=())
+            seen = seen._replace(facts=seen.facts & ~Fact.BETTER | Fact.NO_BETTER, marks={})
         if (available_at := _all_available_at(move, context.snapshot)) and Fact.BETTER in seen.facts:
             # The pod's own time comes from its node's clock, which may be slow.
             ready_at = max(new.ready_since, move.ready_at or context.now)

@@ -11,6 +11,7 @@ from podspread.policies.eviction.drains import is_awaited
 from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.steering import own_node_rule
+from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import NodeRequest
 from podspread.policies.planner.methods.evict import budget_to_respect
 from podspread.policies.planner.methods.method import Move
@@ -30,15 +31,15 @@ def move_to_new_node(
     request: Request, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Move | Block | None:
     """The move that makes the request. None if an existing node would do, or a new one would not."""
-    old, snapshot = request.pod, context.snapshot
+    old, snapshot, forced = request.pod, context.snapshot, request.purpose.need is Need.FORCED
     if obstacle := REQUEST_NODE.obstacle(old, context):
         return obstacle.block
-    if not request.evacuation and (block := budget_to_respect(old, occupancy.group.policy, snapshot)):
+    if not forced and (block := budget_to_respect(old, occupancy.group.policy, snapshot)):
         return block
     assert old.controller
     if block := REQUEST_NODE.budget_refusal(old, snapshot):
         return block
-    drain_waits = request.evacuation and is_awaited(old, context)
+    drain_waits = forced and is_awaited(old, context)
     if not drain_waits and (block := why_no_more_nodes(old.controller, context)):
         return block
     source = snapshot.node(old.node)
@@ -71,7 +72,7 @@ def move_to_new_node(
     target = node_like(
         next(iter(nodes), source), new_node_name(occupancy.new_nodes + 1), meeting=pin.requirements
     )
-    return Move(REQUEST_NODE, old, new, source, target, nodes.none(), (), request.evacuation, asked)
+    return Move(REQUEST_NODE, old, new, source, target, nodes.none(), (), request.purpose, asked)
 
 
 def _platform(source: Node, snapshot: Snapshot) -> Iterator[Requirement]:
@@ -97,5 +98,5 @@ def _allows_such_a_node(
     return all(
         nodes & limit.allowed if nodes else limit.allowed == snapshot.nodes
         for limit in limits(request.pod, new, occupancy, context, reservations)
-        if limit.reason is not Reason.NO_ROOM and not (limit.soft and request.evacuation)
+        if limit.reason is not Reason.NO_ROOM and not (limit.soft and request.purpose.need is Need.FORCED)
     )

@@ -9,6 +9,8 @@ from podspread.policies.eviction.protections import protection
 from podspread.policies.model import Pod, Requirement
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.steering import Pin
+from podspread.policies.planner.purposes.purpose import Purpose
+from podspread.policies.planner.purposes.spread import SPREAD
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import Layout
@@ -21,7 +23,7 @@ class Request(NamedTuple):
     pod: Pod  # The pod to move.
     place: str  # In words, such as "a node in zone c".
     pin: Pin
-    evacuation: bool = False
+    purpose: Purpose = SPREAD
 
 
 def shares_one_node(layout: Layout) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
+from podspread.policies.moves.facts import Need
 from podspread.policies.planner.decide import Decision, urgency
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -40,7 +41,7 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     blocks: tuple[Block, ...]
     pod: str  # The pod that the next move evicts, or else any replica.
     move: str  # The next move, in words.
-    evacuation: bool  # The next move is one.
+    need: Need  # The next move's.
     queued: bool  # A move waits for nothing but the rate limits.
     wake_at: float  # When time alone may end a block.
 
@@ -75,7 +76,7 @@ def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Conte
         blocks=blocks_of(decisions),
         pod=(move.pod if move else group.pods[0]).name,
         move=str(move) if move else "",
-        evacuation=bool(move and move.evacuation),
+        need=move.purpose.need if move else Need.REPAIR,
         queued=any(map(_is_queued, blocked)),
         wake_at=min((time for time in times if time and time > now), default=math.inf),
     )

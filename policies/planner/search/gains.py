@@ -21,6 +21,7 @@ class _Option(NamedTuple):
     excess: int
     moves_left: Callable[[], int]  # Costly, and needed only in a tie.
     unevenness: int  # Within the bound, the emptier domain is still the better.
+    no_worse: bool  # The key is no more skewed, and no more crowded.
     nodes: NodeSet
 
 
@@ -100,6 +101,12 @@ class Departure:
             nodes = undecided
         return helping
 
+    def no_worse(self, nodes: NodeSet) -> NodeSet:
+        """The targets that leave every key no more skewed and no more crowded, even within its bound."""
+        for options in self._options:
+            nodes &= reduce(or_, (each.nodes for each in options if each.no_worse), nodes.none())
+        return nodes
+
     def helping_key(self, position: int, nodes: NodeSet) -> bool:
         return any(option.excess < 0 and option.nodes & nodes for option in self._options[position])
 
@@ -150,8 +157,10 @@ def _options(spread: Spread, levels: Levels, source: Node) -> Iterator[_Option]:
     for level, nodes in levels.items():
         if level == count:
             same = nodes if domain is None else nodes.labelled(spread.key, [domain])
-            yield _Option(0, partial(spread.moves_left, None, None), 0, same)
+            yield _Option(0, partial(spread.moves_left, None, None), 0, True, same)
             nodes -= same
         if nodes:
             moves_left = partial(spread.moves_left, count, level)
-            yield _Option(spread.change(count, level), moves_left, (level or 0) - (count or 0) + 1, nodes)
+            excess, unevenness = spread.change(count, level), (level or 0) - (count or 0) + 1
+            no_worse = excess <= 0 and level is not None and level < (count or 1)
+            yield _Option(excess, moves_left, unevenness, no_worse, nodes)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -44,6 +45,14 @@ class Occupancy:
         if controller == self.group.siblings:
             return self.nodes
         return hosts_of(controller, self.group, self._snapshot)
+
+    def is_only_replica(self, pod: Pod) -> bool:
+        """Whether its controller has no other pod."""
+        return (
+            not any(islice(self._snapshot.pods.controlled_by(pod.controller), 1, 2))
+            if pod.controller
+            else True
+        )
 
     def selects_only_siblings(self, rule: Constraint | AffinityTerm, pod: Pod) -> bool:
         if not rule.selects(pod.labels):

@@ -1,6 +1,6 @@
 """Which nodes a replacement may be sent to, beyond what the scheduler's filters allow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from podspread.policies import names
@@ -18,7 +18,6 @@ from podspread.policies.scheduler.refusal import Cause
 from podspread.policies.skew.layout import on_known_platforms
 
 _REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
-_OR_ACCEPT = f"or accept the skew with {names.EXTRA_SKEW}."
 _REMEDIES = {
     Cause.CORDON: "Uncordon a node there",
     Cause.TAINT: "Add a toleration or remove the taint",
@@ -44,7 +43,7 @@ class Limit(NamedTuple):
     allowed: NodeSet
     reason: Reason
     why_not: str  # About the other nodes, to follow a subject such as "zone c".
-    advice: str
+    remedy: str
     soft: bool = False  # An evacuation may break it.
 
 
@@ -55,43 +54,39 @@ def limits(
     snapshot = context.snapshot
     if is_mixed(snapshot.nodes):
         why_not = "has only an operating system or architecture that no replica runs on"
-        advice = or_accept("If the images run there, name it in the pod template's node affinity")
+        remedy = "If the images run there, name it in the pod template's node affinity"
         known = on_known_platforms(old.spec, occupancy.hosts_of(old.controller), snapshot.nodes)
-        yield Limit(known, Reason.NO_ROOM, why_not, advice)
+        yield Limit(known, Reason.NO_ROOM, why_not, remedy)
     for what, nodes in preferences(old, new, occupancy, snapshot):
         why_not = f"would meet the author's {what} less well"
-        yield Limit(nodes, Reason.AUTHOR_PREFERS, why_not, or_accept("Drop the preference"), soft=True)
+        yield Limit(nodes, Reason.AUTHOR_PREFERS, why_not, "Drop the preference", soft=True)
     for dependent, nodes in dependents_of(old, snapshot, reservations.is_leaving):
         why_not = f"would take pod {old.name} away from {dependent}, which needs it"
-        yield Limit(nodes, Reason.PROTECTED, why_not, or_accept("Move the two pods together yourself"))
-    advice = or_accept(f"Add a node there that is staying and lacks {names.EXCLUDE}")
+        yield Limit(nodes, Reason.PROTECTED, why_not, "Move the two pods together yourself")
+    remedy = f"Add a node there that is staying and lacks {names.EXCLUDE}"
     yield Limit(
-        snapshot.nodes.having(_takes_moves), Reason.NO_ROOM, "is excluded, or marked for removal", advice
+        snapshot.nodes.having(_takes_moves), Reason.NO_ROOM, "is excluded, or marked for removal", remedy
     )
-    why_not, advice = "is under pressure, or about to shut down", or_accept("Add a healthy node there")
-    yield Limit(snapshot.nodes - snapshot.nodes.having(is_ailing), Reason.NO_ROOM, why_not, advice)
+    why_not, remedy = "is under pressure, or about to shut down", "Add a healthy node there"
+    yield Limit(snapshot.nodes - snapshot.nodes.having(is_ailing), Reason.NO_ROOM, why_not, remedy)
     for safety in safeties_of(old, context):
         why_not = f"would put pod {old.name} on {safety.such_a_node}, and so {safety.loss}"
-        advice = or_accept("Add another kind of node there")
-        yield Limit(snapshot.nodes - safety.lost_on(snapshot.nodes), Reason.NO_ROOM, why_not, advice)
+        remedy = "Add another kind of node there"
+        yield Limit(snapshot.nodes - safety.lost_on(snapshot.nodes), Reason.NO_ROOM, why_not, remedy)
     untainted = snapshot.nodes.tolerated_by(new.spec, ("PreferNoSchedule",))
     if old.node in untainted:  # The scheduler weighs such a taint above our steering.
         why_not = "has a PreferNoSchedule taint that the pod does not tolerate"
-        yield Limit(untainted, Reason.NO_ROOM, why_not, advice_on(Cause.TAINT), soft=True)
+        yield Limit(untainted, Reason.NO_ROOM, why_not, remedy_for(Cause.TAINT), soft=True)
 
 
-def advice_on(cause: Cause) -> str:
+def remedy_for(cause: Cause) -> str:
     """What a user can do when a filter refuses every target."""
-    return or_accept(_REMEDIES[cause])
+    return _REMEDIES[cause]
 
 
-def volume_pinned(pod: Pod, place: str) -> Block:
+def volume_pinned(pod: Pod, place: str, advise: Callable[[str], str]) -> Block:
     message = f"the persistent volume of pod {pod.name} cannot be reached from {place}"
-    return Block(Reason.VOLUME_PINNED, message, or_accept("Recreate a replica with a new volume there"))
-
-
-def or_accept(remedy: str) -> str:
-    return f"{remedy}, {_OR_ACCEPT}"
+    return Block(Reason.VOLUME_PINNED, message, advise("Recreate a replica with a new volume there"))
 
 
 def _takes_moves(node: Node) -> bool:

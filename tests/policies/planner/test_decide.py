@@ -10,7 +10,7 @@ from podspread.policies.eviction.rate_limits import free_slots
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.moves.observation import is_outdated
-from podspread.policies.planner.search.targets import advice_on
+from podspread.policies.planner.search.targets import remedy_for
 from podspread.policies.planner.survey import survey
 from podspread.policies.planner.upkeep.stranded import stranded_pods
 from podspread.policies.scheduler.refusal import Cause
@@ -199,4 +199,4 @@ def test_only_a_move_that_would_be_made_waits_for_the_budget(mode, reason):
 
 
 def test_every_cause_of_a_refusal_has_its_own_advice():
-    assert len({advice_on(cause) for cause in Cause}) == len(Cause)
+    assert len({remedy_for(cause) for cause in Cause}) == len(Cause)

@@ -1,39 +1,22 @@
 """Why a move is made, in a few words: "zones 4/2/0 to 3/2/1"."""
 
 from podspread.policies import names
-from podspread.policies.moves.facts import Ending, Result
-from podspread.policies.moves.ledger import MoveRecord
-from podspread.policies.moves.observation import replacement
-from podspread.policies.skew.groups import group_of
-from podspread.policies.skew.layout import Layout, layout_of
+from podspread.policies.eviction.context import Context
+from podspread.policies.planner.purposes.purpose import Purpose, Shift
 from podspread.policies.skew.spread import Spread
-from podspread.policies.workloads.scope import Scope
 
 _MOST_DOMAINS = 8
 _PLURALS = {names.ZONE: "zones", names.HOSTNAME: "nodes"}
 
 
-def why_move(before: Layout, after: Layout, *, evacuation: bool, new_node: bool) -> str:
+def why_move(purpose: Purpose, shift: Shift, context: Context, *, new_node: bool) -> str:
+    pairs = list(zip(shift.before.spreads, shift.after.spreads, strict=True))
     parts = (
-        "evacuation" if evacuation else "",
-        _change(*min(zip(before.spreads, after.spreads, strict=True), key=_rank)) if before.spreads else "",
+        purpose.in_words(shift, context),
+        _change(*min(pairs, key=_rank)) if pairs else "",
         "needs a new node" if new_node else "",
     )
     return ", ".join(filter(None, parts))
-
-
-def why_at_end(move: MoveRecord, ending: Ending, scope: Scope) -> str:
-    """With the spread that the move led to, if it replaced the pod. Otherwise with the one it aimed for."""
-    snapshot = scope.snapshot
-    new = replacement(move, snapshot) if ending.result in (Result.SUCCEEDED, Result.MISSED) else None
-    group = group_of(new, scope) if new else None
-    source, target = snapshot.node(move.source), snapshot.node(new.node) if new else None
-    if not (group and source and target):
-        return move.why
-    after = layout_of(group, snapshot)
-    return why_move(
-        after.moved(target, source), after, evacuation=move.evacuation, new_node=bool(move.request)
-    )
 
 
 def _rank(pair: tuple[Spread, Spread]) -> tuple[bool, bool, bool]:

@@ -1,0 +1,36 @@
+"""Moves that bring a skewed workload closer to its bounds."""
+
+from podspread.policies import names
+from podspread.policies.eviction.context import Context
+from podspread.policies.model import NodeSet, OwnerRef
+from podspread.policies.moves.facts import Mark, Need
+from podspread.policies.moves.ledger import FOR_SPREAD, MoveRecord
+from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
+from podspread.policies.reasons import Block
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.layout import Layout
+
+
+class ForSpread(Purpose):
+    name, need, otherwise = FOR_SPREAD, Need.REPAIR, f"accept the skew with {names.EXTRA_SKEW}"
+
+    def serving(self, leaving: Leaving, nodes: NodeSet) -> NodeSet:
+        return leaving.departure.helping(nodes)
+
+    def describe(self, leaving: Leaving, nodes: NodeSet) -> tuple[str, NodeSet]:
+        return leaving.departure.best_domain(nodes)
+
+    def why_not_evict_first(self, leaving: Leaving) -> Block | None:
+        """A skewed group has other replicas."""
+        return None
+
+    def is_served(self, shift: Shift, move: MoveRecord, context: Context) -> bool:
+        # After scaling up, the other new pods may have evened out what this move was meant to.
+        grew = (owner := context.snapshot.owner(move.controller)) and owner.replicas > move.replicas
+        return shift.after.excess <= shift.before.excess if grew else shift.after.excess < shift.before.excess
+
+    def mark(self, workload: OwnerRef, group: SiblingGroup, layout: Layout, context: Context) -> Mark:
+        return layout.crowding
+
+
+SPREAD = ForSpread()
