@@ -75,6 +75,14 @@ reconciler:
   zoneBalance:
     enabled: false
     tolerance: 10%
+  # The leader simulates each loss for every workload, in every mode, and exports what is at risk.
+  drill:
+    enabled: true
+    interval: 5m
+    # `spot` is passed over where no node is spot.
+    lose: [zone, node, spot]
+    # Write a report in each namespace that has findings, if OpenReports or PolicyReport is served.
+    reports: true
 
   # ---- How it runs. From here on, only the chart reads the keys.
 

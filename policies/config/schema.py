@@ -157,6 +157,19 @@ class ZoneBalance(Section, frozen=True, kw_only=True):
     tolerance: Tolerance = 10
 
 
+class LossKind(StrEnum):
+    ZONE = "zone"
+    NODE = "node"
+    SPOT = "spot"
+
+
+class DrillSettings(Section, frozen=True, kw_only=True):
+    enabled: bool = True
+    interval: PositiveDuration = 300.0
+    lose: frozenset[LossKind] = frozenset(LossKind)
+    reports: bool = True
+
+
 class ReconcilerSettings(Section, frozen=True, kw_only=True):
     enabled: bool = True
     settle: Duration = 60.0
@@ -169,6 +182,7 @@ class ReconcilerSettings(Section, frozen=True, kw_only=True):
         {"default-scheduler", "gke.io/optimize-utilization-scheduler"}
     )
     zone_balance: ZoneBalance = ZoneBalance()
+    drill: DrillSettings = DrillSettings()
 
 
 def _with_names(policies: dict[str, Policy]) -> dict[str, Policy]:

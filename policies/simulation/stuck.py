@@ -48,6 +48,7 @@ class Stuck(msgspec.Struct, frozen=True, gc=False):
     advice: str
     general_advice: str = ""  # Where `advice` names something of this pod's: the same for any such pod.
     setting: Setting | None = None
+    webhook: str = ""  # The name of the one that blocks the replacement.
 
     @property
     def by_other_pods(self) -> bool:

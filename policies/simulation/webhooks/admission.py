@@ -38,7 +38,7 @@ class Refusal(NamedTuple):
         blocks = "blocks" if self.sure else "may block"
         message = f"the webhook {self.webhook.name} fails closed, and {blocks} {self.request.purpose}"
         advice = f"{self.cause()}. {self.exemption()}, or keep a Ready pod behind {self.backend}."
-        return Stuck(StuckReason.WEBHOOK_DOWN, message, advice)
+        return Stuck(StuckReason.WEBHOOK_DOWN, message, advice, webhook=self.webhook.name)
 
     def cause(self) -> str:
         """The rule, selectors and conditions that bring the request to the webhook."""

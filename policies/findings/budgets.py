@@ -1,0 +1,62 @@
+"""The budgets that would block every drain, whatever the order of nodes and however much room there is."""
+
+from collections.abc import Callable
+
+from podspread.policies import kinds
+from podspread.policies.drains import forecast
+from podspread.policies.drains.allowance import allowance_of
+from podspread.policies.drains.report import NEVER_OPENS, TWO_BUDGETS
+from podspread.policies.drains.roll import Replace, Roll
+from podspread.policies.eviction.context import Context
+from podspread.policies.findings.values import BlocksDrain
+from podspread.policies.model import Budget, OwnerRef, Pod
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.workloads.budgets import budgets_of
+from podspread.policies.workloads.declarations import accepted_risk
+from podspread.policies.workloads.workload import owner_of
+
+
+def blocking_every_drain(context: Context, pause: Callable[[], None]) -> tuple[BlocksDrain, ...]:
+    """`preflight` judges, but drains only the nodes of the pods that are in question."""
+    snapshot = context.snapshot
+    suspects: set[tuple[str, str, str]] = set()
+    nodes = snapshot.nodes.none()
+    for budget in snapshot.stored(kinds.DISRUPTION_BUDGET):
+        pause()
+        assert isinstance(budget, Budget)
+        pods = [it for it in snapshot.pods.matching(budget.namespace, budget.selector) if not it.terminating]
+        if reasons := _may_block_for(budget, pods, snapshot):
+            suspects.update((budget.namespace, budget.name, each) for each in reasons)
+            nodes |= snapshot.nodes.named(pod.node for pod in pods)
+    if not nodes:
+        return ()
+    found: dict[tuple[OwnerRef, str, str], BlocksDrain] = {}
+    for each in forecast(context, Roll(nodes, Replace.SURGE, 1), progress=lambda share: pause()).blocked:
+        workload, cause, name = each.replica.variant.workload, each.cause, each.cause.budget or ""
+        is_sure = not each.contended and (each.owner.namespace, name, cause.reason) in suspects
+        if is_sure and not workload.is_job and (key := (each.owner, cause.reason, name)) not in found:
+            found[key] = BlocksDrain(
+                workload=each.owner,
+                reason=cause.reason,
+                budget=name,
+                message=cause.message,
+                advice=cause.advice,
+                accepted=accepted_risk(each.owner, workload.replicas, snapshot),
+            )
+    return tuple(found[key] for key in sorted(found))
+
+
+def _may_block_for(budget: Budget, pods: list[Pod], snapshot: Snapshot) -> list[str]:
+    reasons = [TWO_BUDGETS] * any(len(budgets_of(pod, snapshot)) > 1 for pod in pods)
+    allowance = allowance_of(budget, snapshot.nodes.none(), snapshot)
+    opens_when_all_are_ready = not allowance.broken and allowance.pods > allowance.desired
+    if allowance.most <= 0 and not (opens_when_all_are_ready and _is_rolling_out(pods, snapshot)):
+        reasons.append(NEVER_OPENS)
+    return reasons
+
+
+def _is_rolling_out(pods: list[Pod], snapshot: Snapshot) -> bool:
+    one_of_each = {pod.controller: pod for pod in pods if pod.controller}
+    owners = filter(None, map(snapshot.owner, one_of_each))
+    has_two_revisions = len({owner_of(pod, snapshot) for pod in one_of_each.values()}) < len(one_of_each)
+    return has_two_revisions or any(each.revision != each.current_revision for each in owners)

@@ -1,0 +1,122 @@
+"""Folds a drill's failures into findings, one failure at a time, so that none has to be kept."""
+
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+from msgspec.structs import replace
+
+from podspread.policies.config.schema import LossKind
+from podspread.policies.drills.cluster import ClusterFinding
+from podspread.policies.drills.report import Affected, Effect, Failure, Impact
+from podspread.policies.findings.values import AtRisk, ClusterAtRisk, NeedsService, Risk
+
+_MOST_PEERS = 10
+_Finding = TypeVar("_Finding", AtRisk, NeedsService, ClusterAtRisk)
+
+
+class _Worst(Generic[_Finding]):
+    """For each key, the finding of the worst loss, and the domains of all."""
+
+    def __init__(self) -> None:
+        self._worst: dict[Hashable, tuple[tuple[int, ...], _Finding]] = {}
+        self._domains: dict[Hashable, list[str]] = {}
+
+    def add(self, key: Hashable, finding: _Finding, severity: tuple[int, ...] = ()) -> None:
+        self._domains.setdefault(key, []).extend(finding.domains)
+        if key not in self._worst or severity < self._worst[key][0]:
+            self._worst[key] = severity, finding
+
+    def __iter__(self) -> Iterator[_Finding]:
+        return map(self._with_every_domain, self._worst)
+
+    def _with_every_domain(self, key: Hashable) -> _Finding:
+        worst: _Finding = self._worst[key][1]
+        return replace(worst, domains=tuple(dict.fromkeys((*worst.domains, *self._domains[key]))))
+
+
+class Digest:
+    def __init__(self) -> None:
+        self._at_risk = _Worst[AtRisk]()
+        self._needs = _Worst[NeedsService]()
+        self._cluster = _Worst[ClusterAtRisk]()
+
+    def add(self, loss: LossKind, failure: Failure) -> None:
+        for effect in failure.effects:
+            for risk in _risks(effect):
+                severity = (-len(effect.stuck),) if risk is Risk.STUCK else effect.severity()
+                at_risk = _at_risk(effect, risk, loss, failure.domain)
+                self._at_risk.add((at_risk.workload, loss, risk), at_risk, (*severity, effect.contended))
+        for affected in failure.affected:
+            if not affected.need.workload.is_job:
+                needs = _needs(affected, loss, failure.domain)
+                self._needs.add((needs.workload, loss, needs.service), needs)
+        for each in failure.cluster:
+            key = loss, each.reason, each.name, each.passing, each.accepted
+            self._cluster.add(key, _cluster_at_risk(each, loss, failure.domain))
+
+    def at_risk(self) -> tuple[AtRisk, ...]:
+        return tuple(sorted(self._at_risk, key=lambda it: (it.workload, it.loss, it.risk)))
+
+    def needs(self) -> tuple[NeedsService, ...]:
+        return tuple(sorted(self._needs, key=lambda it: (it.workload, it.loss, it.service)))
+
+    def cluster(self) -> tuple[ClusterAtRisk, ...]:
+        return tuple(sorted(self._cluster, key=lambda it: (it.reason, it.name, it.loss, it.passing)))
+
+
+def _risks(effect: Effect) -> Iterator[Risk]:
+    if effect.workload.is_job:
+        return
+    if effect.stops:
+        yield Risk.DOWN if effect.impact is Impact.DOWN else Risk.QUORUM
+    if effect.budget:
+        yield Risk.BUDGET
+    if effect.stuck:
+        yield Risk.STUCK
+
+
+def _at_risk(effect: Effect, risk: Risk, loss: LossKind, domain: str) -> AtRisk:
+    others = (each.owner for each in effect.peers.desired if each is not effect.workload)
+    stuck = tuple(effect.stuck_counts())
+    return AtRisk(
+        workload=effect.workload.owner,
+        loss=loss,
+        risk=risk,
+        domains=(domain,),
+        replicas=effect.replicas,
+        surviving=effect.surviving,
+        recovered=effect.recovered,
+        together=tuple(sorted(others)[:_MOST_PEERS]),
+        quorum=effect.peers.quorum,
+        budget=effect.budget,
+        stuck=stuck,
+        contended=effect.contended,
+        lone=effect.peers.replicas <= 1,
+        accepted=effect.accepted,
+        advice=stuck[0][0].advice if risk is Risk.STUCK else effect.advice,
+    )
+
+
+def _needs(affected: Affected, loss: LossKind, domain: str) -> NeedsService:
+    return NeedsService(
+        workload=affected.need.workload.owner,
+        loss=loss,
+        domains=(domain,),
+        service=affected.service,
+        declared=affected.need.declared,
+        accepted=affected.accepted,
+    )
+
+
+def _cluster_at_risk(finding: ClusterFinding, loss: LossKind, domain: str) -> ClusterAtRisk:
+    return ClusterAtRisk(
+        loss=loss,
+        reason=finding.reason,
+        name=finding.name,
+        domains=(domain,),
+        workloads=tuple(sorted(each.owner for each in finding.workloads)),
+        passing=finding.passing,
+        accepted=finding.accepted,
+        message=finding.message,
+        advice=finding.advice,
+    )
