@@ -185,6 +185,9 @@ prometheusRule:
   labels: {}
   # Names of alerts to leave out.
   disabled: []
+  # Where your people read docs/reference/runbooks.md, such as its address in your clone. Each alert's runbook_url is
+  # this and an anchor. If it is empty, runbook_url is the page's path in the source.
+  runbookUrl: ""
 
 # A ConfigMap for Grafana's dashboard sidecar.
 grafanaDashboard:

@@ -1,30 +1,44 @@
 """The PrometheusRule, under `promtool test rules`."""
 
-import json
-import subprocess
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
 import pytest
 
+from tests.charts.promtool import (
+    DAY,
+    DNS,
+    HOUR,
+    MINUTE,
+    TIMESTAMP,
+    WEB,
+    accepted,
+    assert_gives,
+    at_risk,
+    blocks_drain,
+    cluster_loses,
+    drilled,
+    labelled,
+    lone,
+)
 from tests.charts.rendering import MONITORING, render
-from tests.sandbox.release import ROOT
-from tests.sandbox.tools import FRUGAL_GO, tool
+from tests.manual.pages import ROOT
 
-MINUTE, HOUR, DAY = 60, 3600, 86400
-WEB = 'namespace="shop",kind="Deployment",workload="web"'
-DNS = 'namespace="kube-system",kind="Deployment",workload="coredns"'
 EXPIRY = "certificate_expiry_timestamp_seconds"
+FIRING = 'ALERTS{alertstate="firing"}'
 HEALTHY = {"leader": 1, "paused": 0, "moves_halted": 0, EXPIRY: 90 * DAY}
 
 
 @dataclass(frozen=True)
 class Case:
-    """Series are constants, or in promtool's notation with one value a minute. None removes a healthy one."""
+    """The series replace the healthy ones. `ever` also counts the alerts that have been resolved."""
 
     story: str
     series: dict
     after: int
     fires: tuple[str, ...] = ()
+    values: dict = field(default_factory=dict)
+    ever: bool = False
 
 
 def stacked(workload, policy, *, allowed=1):
@@ -40,8 +54,8 @@ def blocked(reason):
     return {f'workload_blocked{{{WEB},reason="{reason}"}}': 1}
 
 
-def accepted(workload):
-    return {f"workload_risk_accepted{{{workload}}}": 1}
+def drill(**settings):
+    return {"reconciler": {"drill": settings}}
 
 
 def moves(result, values):
@@ -101,6 +115,163 @@ CASES = [
     ),
 ]
 
+DOWN = drilled() | at_risk("down")
+EVERY_RISK = [
+    at_risk("down"),
+    at_risk("stuck", workload=DNS),
+    blocks_drain(),
+    *map(cluster_loses, ("DnsDown", "ControlPlaneDown", "WebhookDown")),
+]
+
+
+def caught_for(minutes, start=10):
+    """A rollout in which a drill finds all that it can."""
+    return {name: f"_x{start} 1x{minutes - 1} stale" for each in EVERY_RISK for name in each}
+
+
+CASES += [
+    Case("the drills find nothing", drilled(), 2 * HOUR, ever=True),
+    Case("it would go down", DOWN, 31 * MINUTE, ("WorkloadAtRisk",)),
+    Case("it would lose its quorum", drilled() | at_risk("quorum", "node"), HOUR, ("WorkloadAtRisk",)),
+    Case(
+        "it would go with the spot nodes",
+        drilled(spot=1) | at_risk("down", "spot"),
+        HOUR,
+        ("WorkloadAtRisk",),
+    ),
+    Case("it would stay stuck", drilled() | at_risk("stuck"), HOUR, ("WorkloadWouldNotRecover",)),
+    Case("it would only fall below its budget", drilled() | at_risk("budget"), HOUR),
+    Case(
+        "its many risks are one alert",
+        DOWN | at_risk("quorum", "node") | at_risk("stuck") | at_risk("stuck", "node"),
+        HOUR,
+        ("WorkloadAtRisk",),
+        ever=True,
+    ),
+    Case("it is a lone replica", DOWN | at_risk("stuck") | lone(WEB), HOUR),
+    Case("another is a lone replica", DOWN | lone(DNS), HOUR, ("WorkloadAtRisk",)),
+    Case("its loss is accepted", DOWN | at_risk("stuck") | blocks_drain() | accepted(WEB), HOUR),
+    Case(
+        "a lone replica blocks drains",
+        DOWN | lone(WEB) | blocks_drain() | blocks_drain("TwoBudgets"),
+        HOUR,
+        ("DrainsBlocked",),
+    ),
+    Case(
+        "DNS would go down",
+        drilled() | cluster_loses("DnsDown") | cluster_loses("DnsDown", "node"),
+        HOUR,
+        ("DNSAtRisk",),
+    ),
+    Case(
+        "the control plane would",
+        drilled() | cluster_loses("ControlPlaneDown"),
+        HOUR,
+        ("ControlPlaneAtRisk",),
+    ),
+    Case("a webhook would", drilled() | cluster_loses("WebhookDown"), HOUR, ("AdmissionWebhookAtRisk",)),
+    Case(
+        "it is stacked, and so would go down",
+        DOWN | at_risk("stuck") | stacked(WEB, "default"),
+        2 * HOUR,
+        ("ReplicasStacked",),
+        ever=True,
+    ),
+    Case(
+        "DNS is stacked, and so would go down",
+        drilled() | cluster_loses("DnsDown") | at_risk("down", workload=DNS) | stacked(DNS, "dns"),
+        2 * HOUR,
+        ("DNSStacked",),
+        ever=True,
+    ),
+    Case(
+        "volumes stack it, so it would go down",
+        DOWN | stacked(WEB, "default") | blocked("VolumePinned"),
+        2 * HOUR,
+        ("WorkloadAtRisk",),
+    ),
+    Case(
+        "the alert on stacking is left out",
+        DOWN | stacked(WEB, "default"),
+        2 * HOUR,
+        ("WorkloadAtRisk",),
+        {"prometheusRule": {"enabled": True, "disabled": ["PodspreadReplicasStacked"]}},
+    ),
+    Case(
+        "everything is in the only zone",
+        drilled(zones=1) | at_risk("down") | cluster_loses("DnsDown") | cluster_loses("ControlPlaneDown"),
+        HOUR,
+        ("SingleDomain",),
+    ),
+    Case(
+        "in the only zone, it is on one node",
+        drilled(zones=1) | at_risk("down", "node"),
+        HOUR,
+        ("SingleDomain", "WorkloadAtRisk"),
+    ),
+    Case("findings are left out", drilled() | {"drill_omitted_series": 7}, HOUR, ("FindingsOmitted",)),
+    Case("two drills catch a rollout", drilled() | caught_for(10), HOUR, ever=True),
+    Case("two late drills catch a rollout", drilled(14) | caught_for(28, start=14), HOUR, ever=True),
+    Case(
+        "two hourly drills catch a rollout",
+        drilled(60) | caught_for(120, start=60),
+        4 * HOUR,
+        (),
+        drill(interval="1h"),
+        ever=True,
+    ),
+    Case(
+        "hourly drills keep finding it",
+        drilled(60) | at_risk("down"),
+        3 * HOUR,
+        ("WorkloadAtRisk",),
+        drill(interval="1h"),
+        ever=True,
+    ),
+    Case(
+        "drills come three times too late",
+        drilled(15) | at_risk("down"),
+        HOUR,
+        ("WorkloadAtRisk",),
+        ever=True,
+    ),
+    Case(
+        "the last drill ever catches a rollout",
+        drilled() | {TIMESTAMP: 1} | caught_for(120, start=1),
+        HOUR,
+        ("DrillsStopped",),
+        ever=True,
+    ),
+    # promtool's clock starts at 0, so these leaders start an hour later.
+    Case("the first drill is under way", {TIMESTAMP: "_x60 0x30"}, 74 * MINUTE),
+    Case("no drill has ever finished", {TIMESTAMP: "_x60 0x30"}, 76 * MINUTE, ("DrillsStopped",)),
+    Case(
+        "each new leader dies in its first drill",
+        {TIMESTAMP: "_x60 " + "0x3 stale _ " * 5},
+        80 * MINUTE,
+        ("DrillsStopped",),
+    ),
+    Case("drills are disabled", DOWN | {TIMESTAMP: 0}, HOUR, (), drill(enabled=False), ever=True),
+    Case(
+        "another release's drills go on",
+        labelled(drilled(), 'job="a"') | labelled({TIMESTAMP: 1}, 'job="b"'),
+        HOUR,
+        ("DrillsStopped",),
+    ),
+    Case(
+        "two releases find the same",
+        labelled(DOWN, 'job="a"') | labelled(DOWN, 'job="b"'),
+        HOUR,
+        ("WorkloadAtRisk",),
+    ),
+    Case(
+        "it is a lone replica in another cluster",
+        labelled(DOWN, 'cluster="a"') | labelled(DOWN | lone(WEB), 'cluster="b"'),
+        HOUR,
+        ("WorkloadAtRisk",),
+    ),
+]
+
 
 def rules(values=None) -> dict:
     return render(MONITORING | (values or {})).one("PrometheusRule")["spec"]
@@ -111,41 +282,71 @@ def alerts(values=None) -> dict[str, dict]:
     return {rule["alert"].removeprefix("Podspread"): rule for rule in group["rules"]}
 
 
-def unit_test(case: Case) -> dict:
-    series = [
-        {
-            "series": f"podspread_{name}",
-            "values": it if isinstance(it, str) else f"{it}x{case.after // MINUTE}",
-        }
-        for name, it in (HEALTHY | case.series).items()
-        if it is not None
-    ]
-    firing = {
-        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
-        "eval_time": f"{case.after}s",
-        "exp_samples": [{"labels": f'{{alertname="Podspread{name}"}}', "value": 1} for name in case.fires],
-    }
-    return {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
+def firing(names) -> dict[str, int]:
+    return {f'{{alertname="Podspread{name}"}}': 1 for name in names}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.story)
-def test_just_the_right_alerts_fire(case, tmp_path):
-    (tmp_path / "rules.json").write_text(json.dumps(rules()))
-    (tmp_path / "test.json").write_text(
-        json.dumps({"rule_files": ["rules.json"], "tests": [unit_test(case)]})
+def test_just_the_right_alerts_fire_once_each(case):
+    fired = f"max_over_time({FIRING}[2d])" if case.ever else FIRING
+
+    assert_gives(
+        HEALTHY | case.series,
+        [(f"count by (alertname) ({fired})", case.after, firing(case.fires))],
+        rules(case.values),
     )
 
-    command = [tool("promtool"), "test", "rules", "test.json"]
-    done = subprocess.run(command, cwd=tmp_path, env=FRUGAL_GO, capture_output=True, text=True)
 
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_a_change_of_leader_neither_resolves_an_alert_nor_raises_one():
+    """The new leader reports its workloads after two minutes, and its first drill after ten."""
+    other = 'namespace="shop",kind="Deployment",workload="solo"'
+    found = drilled() | {name: 1 for each in EVERY_RISK[2:] for name in each} | at_risk("down")
+    found |= at_risk("down", workload=other) | lone(other) | {TIMESTAMP: "1+60x69 stale"}
+    seen = stacked(DNS, "default")
+    old = {name: it if name == TIMESTAMP else f"{it}x69 stale" for name, it in (found | seen).items()}
+    new = {name: f"_x72 {it}x30" for name, it in seen.items()}
+    new |= {name: f"_x80 {it}x30" for name, it in found.items()} | {TIMESTAMP: "_x71 0x8 4800+60x30"}
+    series = HEALTHY | labelled(old, 'pod="old"') | labelled(new, 'pod="new"')
+    expected = firing(
+        [
+            "ReplicasStacked",
+            "WorkloadAtRisk",
+            "DrainsBlocked",
+            "DNSAtRisk",
+            "ControlPlaneAtRisk",
+            "AdmissionWebhookAtRisk",
+        ]
+    )
+
+    queries = [(f"count by (alertname) ({FIRING})", minute * MINUTE, expected) for minute in range(65, 100)]
+    assert_gives(series, queries, rules())
 
 
-def test_every_alert_has_a_case_and_a_line_in_the_manual():
-    manual = (ROOT / "docs/reference/metrics.md").read_text()
+def test_an_alert_is_resolved_by_the_first_drill_that_finds_it_mended():
+    query = f"count by (alertname) ({FIRING})"
+    queries = [(query, 39 * MINUTE, firing(["WorkloadAtRisk"])), (query, 40 * MINUTE, {})]
 
+    assert_gives(HEALTHY | drilled() | at_risk("down", values="1x39 stale"), queries, rules())
+
+
+def test_every_alert_has_a_case():
     assert alerts().keys() == {name for case in CASES for name in case.fires}
-    assert [name for name in alerts() if f"`Podspread{name}`" not in manual] == []
+
+
+def test_every_alert_has_a_runbook_with_its_severity_and_every_runbook_an_alert():
+    page = "docs/reference/runbooks.md"
+    runbooks = re.findall(r"^### (\w+)\n\n\*(\w+)\.\*", (ROOT / page).read_text(), re.MULTILINE)
+
+    assert {(name, f"{page}#{name.lower()}", severity.lower()) for name, severity in runbooks} == {
+        (it["alert"], it["annotations"]["runbook_url"], it["labels"]["severity"]) for it in alerts().values()
+    }
+
+
+def test_runbooks_are_linked_where_the_user_keeps_them():
+    page = "https://git.example.com/podspread/blob/main/docs/reference/runbooks.md"
+    rule = alerts({"prometheusRule": {"enabled": True, "runbookUrl": page}})["DNSStacked"]
+
+    assert rule["annotations"]["runbook_url"] == f"{page}#podspreaddnsstacked"
 
 
 def test_a_short_lived_certificate_does_not_alert_from_birth():

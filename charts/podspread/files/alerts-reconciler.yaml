@@ -1,7 +1,9 @@
+# Only the leader reports workloads. The ranges of 5m carry its series over a change of leader, which would restart a long `for`.
+
 - alert: PodspreadDNSStacked
   expr: >-
-    max by (namespace, kind, workload, topology_key) (podspread_workload_stacked{policy="dns"}) == 1
-    unless on (namespace, kind, workload) podspread_workload_risk_accepted
+    max by (namespace, kind, workload, topology_key) (max_over_time(podspread_workload_stacked{policy="dns"}[5m])) == 1
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_risk_accepted[5m])
   for: 30m
   labels: {severity: critical}
   annotations:
@@ -11,10 +13,10 @@
 # Left out: workloads whose authors want them together or have allowed that much skew, and those that volumes hold in place.
 - alert: PodspreadReplicasStacked
   expr: >-
-    max by (namespace, kind, workload, topology_key) (podspread_workload_stacked{policy!="dns"}) == 1
-    unless on (namespace, kind, workload) podspread_workload_blocked{reason=~"AuthorPrefers|VolumePinned"}
-    unless on (namespace, kind, workload, topology_key) (podspread_workload_skew <= podspread_workload_allowed_skew)
-    unless on (namespace, kind, workload) podspread_workload_risk_accepted
+    max by (namespace, kind, workload, topology_key) (max_over_time(podspread_workload_stacked{policy!="dns"}[5m])) == 1
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_blocked{reason=~"AuthorPrefers|VolumePinned"}[5m])
+    unless on (namespace, kind, workload, topology_key) (max_over_time(podspread_workload_skew[5m]) <= max_over_time(podspread_workload_allowed_skew[5m]))
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_risk_accepted[5m])
   for: 1h
   labels: {severity: warning}
   annotations:
@@ -23,9 +25,9 @@
 
 - alert: PodspreadSkewNotRepaired
   expr: >-
-    max by (namespace, kind, workload) (podspread_workload_repairable) == 1
-    unless on (namespace, kind, workload) podspread_workload_blocked{reason=~"OutsideWindow|Paused"}
-    unless on (namespace, kind, workload) podspread_workload_risk_accepted
+    max by (namespace, kind, workload) (max_over_time(podspread_workload_repairable[5m])) == 1
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_blocked{reason=~"OutsideWindow|Paused"}[5m])
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_risk_accepted[5m])
   for: 2h
   labels: {severity: warning}
   annotations:
@@ -72,7 +74,7 @@
     description: Pods there get no rules, and none is moved. Check firewalls, NetworkPolicies and the entries' namespaceSelector.
 
 - alert: PodspreadPauseLeftOn
-  expr: max(podspread_paused) == 1
+  expr: max(max_over_time(podspread_paused[5m])) == 1
   for: 6h
   labels: {severity: warning}
   annotations:
@@ -81,9 +83,9 @@
 
 - alert: PodspreadWorkloadPauseLeftOn
   expr: >-
-    max by (namespace, kind, workload) (podspread_workload_blocked{reason="Paused"}) == 1
-    unless on () max(podspread_paused) == 1
-    unless on (namespace, kind, workload) podspread_workload_risk_accepted
+    max by (namespace, kind, workload) (max_over_time(podspread_workload_blocked{reason="Paused"}[5m])) == 1
+    unless on () max(max_over_time(podspread_paused[5m])) == 1
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_risk_accepted[5m])
   for: 24h
   labels: {severity: info}
   annotations:

@@ -12,5 +12,5 @@ metadata:
   {{- end }}
 data:
   podspread.json: |
-    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+    {{- .Files.Get "files/dashboard.json" | replace `"query": "1500"` (printf `"query": "%s"` (include "podspread.drillStaleAfter" .)) | trim | nindent 4 }}
 {{- end }}

@@ -3,9 +3,10 @@
 {{- $overdue := min (div (include "podspread.seconds" .Values.certs.lifetime) 6) (include "podspread.seconds" "168h") }}
 {{- $alerts := .Files.Get "files/alerts-webhook.yaml" | replace "OVERDUE_SECONDS" (toString $overdue) | fromYamlArray }}
 {{- $reconcilerAlerts := .Files.Get "files/alerts-reconciler.yaml" | fromYamlArray }}
+{{- $drillAlerts := include "podspread.drillAlerts" . | fromYamlArray }}
 {{- $disabled := .Values.prometheusRule.disabled | default list }}
 {{- $known := list }}
-{{- range concat $alerts $reconcilerAlerts }}
+{{- range concat $alerts $reconcilerAlerts $drillAlerts }}
   {{- $known = append $known .alert }}
 {{- end }}
 {{- range $disabled }}
@@ -13,12 +14,15 @@
     {{- fail (printf "prometheusRule.disabled: there is no alert %s; choose from %s" . (join ", " $known)) }}
   {{- end }}
 {{- end }}
-{{- if (include "podspread.config" . | fromYaml).reconciler.enabled }}
-  {{- $alerts = concat $alerts $reconcilerAlerts }}
+{{- $reconciler := (include "podspread.config" . | fromYaml).reconciler }}
+{{- if $reconciler.enabled }}
+  {{- $alerts = concat $alerts $reconcilerAlerts (dig "drill" "enabled" true $reconciler | ternary $drillAlerts list) }}
 {{- end }}
+{{- $runbooks := .Values.prometheusRule.runbookUrl | default "docs/reference/runbooks.md" }}
 {{- $rules := list }}
 {{- range $alerts }}
   {{- if not (has .alert $disabled) }}
+    {{- $_ := set .annotations "runbook_url" (printf "%s#%s" $runbooks (lower .alert)) }}
     {{- $rules = append $rules . }}
   {{- end }}
 {{- end -}}
