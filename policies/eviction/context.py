@@ -6,6 +6,7 @@ from podspread.policies.eviction.outage import Outage
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.reasons import Block
+from podspread.policies.skew.zones.tally import ZoneTally
 from podspread.policies.workloads.scope import Scope
 
 
@@ -13,6 +14,7 @@ class Context(Scope, frozen=True, kw_only=True):
     now: float
     ledger: Ledger = Ledger()
     outage: Outage | None = None  # The latest one.
+    zones: ZoneTally | None = None  # Without it, the zones' shares break no ties.
     home: str | None = None  # podspread's own namespace.
     # When each top owner was last seen to lose a pod. No Kubernetes object keeps that time.
     lost_pod_at: Mapping[OwnerRef, float] = {}

@@ -173,6 +173,7 @@ class Attempt:
             for wish in wishes:
                 nodes = nodes & wish or nodes
             change, places = self._departure.best(nodes)
+            places = self._in_emptiest_zone(places)
             target = self._likeliest(new, places)
         return Move(method, old, new, self._departure.source, target, places, change, self._purpose)
 
@@ -190,6 +191,13 @@ class Attempt:
         place, refused = self._describe(refusal.nodes)
         why = snapshot.explain(new, refusal._replace(nodes=refused))
         return Block(Reason.NO_ROOM, f"{place} {why}", self._purpose.advise(remedy_for(refusal.cause)))
+
+    def _in_emptiest_zone(self, places: NodeSet) -> NodeSet:
+        """A zone whose places have only just come is passed over, as the move would have to wait for them."""
+        if len(tiers := self._reservations.zones.targets(places)) == 1:
+            return places
+        ready_by = self._context.now - self._group.policy.rebalance.settle
+        return next((tier for tier in tiers if any(node.ready_changed <= ready_by for node in tier)), places)
 
     def _likeliest(self, new: Pod, places: NodeSet) -> Node:
         """The roomiest of the places, preferring those that have been Ready for `settle`."""

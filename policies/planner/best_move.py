@@ -26,7 +26,9 @@ def best_move(occupancy: Occupancy, context: Context, reservations: Reservations
     obstacles: dict[Reason, Block] = {}
     full: dict[Hashable, NodeSet] = {}  # These nodes lack the resources, whichever equivalent pod leaves.
     hopeless: list[NodeSet] = []
-    for lower_bound, source in gains.most_crowded_first(hopeless):
+    for lower_bound, source in gains.most_crowded_first(
+        hopeless, reservations.zones.sources(occupancy.nodes)
+    ):
         if not any(lower_bound) or (best and lower_bound >= best.change):
             break
         if best and best.source.cordoned and not source.cordoned:

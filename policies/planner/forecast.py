@@ -22,6 +22,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import groups_of, label_mistakes
 from podspread.policies.skew.layout import Layout, layout_of
 from podspread.policies.skew.split import minimum_mistakes
+from podspread.policies.skew.zones.tally import ZoneTally
 from podspread.policies.workloads.owners import top_owner
 
 Progress = Callable[[int, int], None]  # Skewed groups done, and in all.
@@ -51,6 +52,7 @@ def make_plan(
         home=home,
         trial_policy=trial_policy,
     )
+    context = replace(context, zones=ZoneTally(context))
     groups = groups_of(snapshot.pods.controllers(), context)
     forecasts, skewed = [], []
     node_sets: dict[NodeSet, NodeSet] = {}  # Most groups have equal sets, and can share one.

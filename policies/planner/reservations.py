@@ -12,6 +12,7 @@ from podspread.policies.model import NodeSet, OwnerRef, Pod
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
+from podspread.policies.planner.zone_outlook import ZoneOutlook
 from podspread.policies.reasons import Block, failed_with
 from podspread.policies.scheduler.filters.resources import Resources, needs_of
 from podspread.policies.selection.daemons import belongs_to_node
@@ -23,8 +24,9 @@ from podspread.policies.skew.groups import SiblingGroup
 class Reservations:
     """Puts the pods that will take the room into the snapshot. Get one from `reserved`."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, again: MoveRecord | None = None) -> None:
         self._context, self._snapshot = context, context.snapshot
+        self.zones = ZoneOutlook(context, again)
         self._leaving: dict[tuple[str, str], Pod | None] = {}  # With what holds the replacement's room.
         self._pending = PendingPods(self._snapshot)
         self._to_drain: dict[str, Counter[str]] = {}  # By resource, then by node.
@@ -34,6 +36,7 @@ class Reservations:
 
     def hold(self, old: Pod, new: Pod, node: str, group: SiblingGroup) -> None:
         """Reserves room for a replacement. The old pod keeps its own room until `complete`."""
+        self.zones.add(old, node)
         # A placeholder costs two more changes. Use one only if the replacement would overwrite the old pod,
         # or if a sibling group of the same controller would count it.
         own = (
@@ -109,10 +112,10 @@ class Reservations:
 
 
 @contextmanager
-def reserved(context: Context) -> Iterator[Reservations]:
-    """Forks the snapshot, and reserves the room in the fork."""
+def reserved(context: Context, *, again: MoveRecord | None = None) -> Iterator[Reservations]:
+    """Forks the snapshot, and reserves the room in the fork. `again` is as for `ZoneOutlook`."""
     with context.snapshot.fork():
-        yield Reservations(context)
+        yield Reservations(context, again)
 
 
 def _may_conflict(pod: Pod) -> bool:

@@ -17,7 +17,9 @@ from podspread.policies.model.decoding.decode import decode
 from podspread.policies.model.nodes.draining import is_shifted_away
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.pools import NodeChange
+from podspread.policies.skew.zones.tally import ZoneTally
 from podspread.policies.workloads.owners import top_owner
+from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.pods.patching import UNFINISHED
 from podspread.webhook.cluster.pods.surged_pods import surge_move_of
@@ -51,6 +53,7 @@ class ClusterCache:
     def __init__(
         self,
         snapshot: Snapshot,
+        config: Config,
         runtime: Runtime,
         *,
         changed: Callable[[], None],
@@ -58,6 +61,7 @@ class ClusterCache:
     ) -> None:
         """`pod_seen` is called for each new or changed pod, and must not wait for anything."""
         self.snapshot = snapshot
+        self.zones = ZoneTally(Scope(snapshot=snapshot, config=config))
         self.node_changed_at: dict[str, float] = {}  # When we saw each node fail or come back.
         self.lost_pod_at: dict[OwnerRef, float] = {}  # By top owner.
         self.surged: dict[str, Pod] = {}  # By uid: the pods that have a `surge_move_of`.
@@ -143,7 +147,8 @@ class ClusterCache:
     def _apply(self, obj: Object, gone: bool) -> None:
         old, new = self.snapshot.counterpart(obj), None if gone else obj
         if old != new:
-            (self.snapshot.drop if gone else self.snapshot.put)(obj)
+            with self.zones.following(old, new):
+                (self.snapshot.drop if gone else self.snapshot.put)(obj)
             self._note(old, new)
             self._changed()
 

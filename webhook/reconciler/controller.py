@@ -6,6 +6,7 @@ from collections.abc import Callable
 from podspread.policies.config.schema import Mode
 from podspread.policies.model import Pod
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.skew.zones.shares import Shares
 from podspread.webhook.cluster.events import EventWriter
 from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.logs import log
@@ -42,7 +43,7 @@ class Controller:
     ) -> None:
         self._env = env
         self.metrics = Metrics()
-        self.cache = ClusterCache(snapshot, env.runtime, changed=wake, pod_seen=self._pod_seen)
+        self.cache = ClusterCache(snapshot, env.config, env.runtime, changed=wake, pod_seen=self._pod_seen)
         self.store = LedgerStore(env.api, env.installation)
         self._contexts = ContextSource(env, self.cache, LeaderLedger(self.store, env.leading))
         events = None if env.dry_run else EventWriter(env.api, env.runtime)
@@ -105,6 +106,7 @@ class Controller:
             home = self.cache.snapshot.namespace(self._env.installation.namespace)
             metrics.overdue = overdue(self.cache.surged.values(), context) if leader else []
             metrics.gated_since = gated_since(self.cache.snapshot) if leader else {}
+            metrics.zones = self.cache.zones.shares if leader else Shares()
         metrics.statuses = leader.queue.statuses if leader else {}
         metrics.leader.set(bool(leader and self._writers))
         metrics.open.set(len(ledger.moves) if leader else 0)

@@ -11,7 +11,9 @@ from podspread.policies.model import Namespace
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.planner.forecast import namespace_mistake
 from podspread.policies.planner.survey import survey
+from podspread.policies.skew.zones.tally import ZoneTally
 from podspread.policies.workloads.owners import top_owner
+from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ApiError
 from podspread.webhook.cluster.list_all import read_cluster
@@ -30,6 +32,7 @@ def preview(api: Api, installation: Installation, config: Config) -> Iterator[st
         now=time.time(),
         ledger=_ledger(api, installation),
         outage=latest_outage(snapshot.nodes, config.reconciler.outage_hold),
+        zones=ZoneTally(Scope(snapshot=snapshot, config=config)),
         home=installation.namespace,
     )
     tops = sorted({top_owner(each, snapshot) for each in snapshot.pods.controllers()})

@@ -9,6 +9,7 @@ from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.facts import Result
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason
+from podspread.policies.skew.zones.shares import Shares
 from podspread.policies.workloads.workload import is_job
 
 # These are written as text here: for 15,000 workloads, prometheus_client takes eight times the CPU (0.6 s).
@@ -19,6 +20,7 @@ _GAUGES = {
     "workload_blocked": "1 for each reason that keeps a move from being made.",
     "workload_repairable": "1 while a move would help.",
     "workload_risk_accepted": "1 while it has the annotation podspread.dev/accept-risk.",
+    "zone_share": "A zone's share of the chosen pods, or of the room, from 0 to 1.",
     "leaving_pod_overdue": "1 for a pod that is out of its ReplicaSet although its move is over.",
     "gated_pod_age_seconds": "The age of the oldest pod behind a scheduling gate of ours.",
 }
@@ -29,6 +31,7 @@ class Metrics:
     def __init__(self) -> None:
         self.statuses: Mapping[OwnerRef, WorkloadStatus] = {}
         self.gated_since: Mapping[str, float] = {}
+        self.zones = Shares()
         self.overdue: Sequence[Pod] = ()
         self._registry = registry = CollectorRegistry()
         self.moves = Counter("podspread_moves", "Moves that have ended.", ["result"], registry=registry)
@@ -62,6 +65,9 @@ class Metrics:
         for top, status in list(self.statuses.items()):
             if not is_job(top):  # A series for each run would swamp Prometheus, and none is ever moved.
                 yield from _workload_series(top, status)
+        for zone in (zones := self.zones).room:
+            for of, share in (("pods", zones.of_pods(zone)), ("room", zones.of_room(zone))):
+                yield "zone_share", f"{_label('zone', zone)},{_label('of', of)}", share
         for pod in self.overdue:
             yield "leaving_pod_overdue", f"{_label('namespace', pod.namespace)},{_label('pod', pod.name)}", 1
         for namespace, since in self.gated_since.items():

@@ -164,7 +164,7 @@ def _objection(move: MoveRecord, group: SiblingGroup, context: Context) -> Block
     context = replace(context, ledger=context.ledger.without_move(move))
     layout = layout_of(group, context.snapshot)
     if needs_a_move(group, layout, context.snapshot) and not is_outdated(move, context.snapshot):
-        with reserved(context) as reservations:
+        with reserved(context, again=move) as reservations:
             [again] = decide([Decision(group, layout)], context, reservations)
         if again.blocks:
             return again.blocks[0]

@@ -53,6 +53,7 @@ class ContextSource:
                 now=self._env.runtime.now(),
                 ledger=self.ledger.current(),
                 outage=self._latest_outage(),
+                zones=cache.zones,
                 home=self._env.installation.namespace,
                 lost_pod_at=cache.lost_pod_at,
                 surge_refused=self.surge_refused,

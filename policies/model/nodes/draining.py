@@ -1,6 +1,6 @@
 """Which nodes take replicas, and which are on their way out."""
 
-from podspread.policies.model import Node
+from podspread.policies.model import Node, Taint
 
 _DRAIN_TAINTS = frozenset(
     {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"}
@@ -18,6 +18,7 @@ _AILING_TAINTS = frozenset(
 )
 _TERMINATION_NOTICE = "aws-node-termination-handler/"
 _ZONAL_SHIFT_TAINT = "eks-arc-zonal-shift/impaired-zone"
+_REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 
 
 def is_draining(node: Node) -> bool:
@@ -37,3 +38,14 @@ def is_ailing(node: Node) -> bool:
 def is_shifted_away(node: Node) -> bool:
     """Whether an EKS zonal shift has taken the node's zone out of service. The node stays Ready."""
     return any(taint.key == _ZONAL_SHIFT_TAINT for taint in node.taints)
+
+
+def takes_moves(node: Node) -> bool:
+    leaving = is_draining(node) or any(taint.key == _REMOVAL_CANDIDATE for taint in node.taints)
+    return not (node.excluded or leaving)
+
+
+def is_passing(taint: Taint) -> bool:
+    """Whether the taint tells of the node's state, and not of whom the node is for."""
+    known = taint.key in _DRAIN_TAINTS or taint.key in _AILING_TAINTS or taint.key == _ZONAL_SHIFT_TAINT
+    return known or taint.key.startswith(("node.kubernetes.io/", _TERMINATION_NOTICE))

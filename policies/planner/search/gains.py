@@ -36,11 +36,14 @@ class Gains:
     def __init__(self, spreads: tuple[Spread, ...], occupied: NodeSet, levels: list[Levels]) -> None:
         self.spreads, self._occupied, self._levels = spreads, occupied, levels
 
-    def most_crowded_first(self, hopeless: Sequence[NodeSet] = ()) -> Iterator[tuple[Change, Node]]:
+    def most_crowded_first(
+        self, hopeless: Sequence[NodeSet] = (), tiers: Sequence[NodeSet] = ()
+    ) -> Iterator[tuple[Change, Node]]:
         """The occupied nodes, each with a lower bound on the change that a move from it brings.
 
         A cordoned node comes first if it is as crowded as any on the first key that a move could improve.
         The caller may add to `hopeless` as it goes, and those nodes are then passed over at no cost.
+        Equally crowded nodes come in the order of `tiers`.
         """
         alike = self._alike()
         bounds = {counts: self._lower_bound(counts) for counts in alike}
@@ -52,8 +55,8 @@ class Gains:
             for counts in (each for each in order if bounds[each][:keys] == best[:keys]):
                 early |= alike[counts] & cordoned
         for nodes in filter(None, (early, self._occupied - early)):
-            for counts in order:
-                yield from ((bounds[counts], node) for node in _except(alike[counts] & nodes, hopeless))
+            for counts, tier in product(order, tiers or [nodes]):
+                yield from ((bounds[counts], it) for it in _except(alike[counts] & nodes & tier, hopeless))
 
     def fullest_first(self, position: int) -> Iterator[Node]:
         """The occupied nodes, by how full their domain is on one key, and then on the last."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.safeties import safeties_of
-from podspread.policies.model import Node, NodeSet, Pod
-from podspread.policies.model.nodes.draining import is_ailing, is_draining
+from podspread.policies.model import NodeSet, Pod
+from podspread.policies.model.nodes.draining import is_ailing, takes_moves
 from podspread.policies.model.nodes.platforms import is_mixed
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.authors_scores import preferences
@@ -17,7 +17,6 @@ from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.refusal import Cause
 from podspread.policies.skew.layout import on_known_platforms
 
-_REMOVAL_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 _REMEDIES = {
     Cause.CORDON: "Uncordon a node there",
     Cause.TAINT: "Add a toleration or remove the taint",
@@ -65,7 +64,7 @@ def limits(
         yield Limit(nodes, Reason.PROTECTED, why_not, "Move the two pods together yourself")
     remedy = f"Add a node there that is staying and lacks {names.EXCLUDE}"
     yield Limit(
-        snapshot.nodes.having(_takes_moves), Reason.NO_ROOM, "is excluded, or marked for removal", remedy
+        snapshot.nodes.having(takes_moves), Reason.NO_ROOM, "is excluded, or marked for removal", remedy
     )
     why_not, remedy = "is under pressure, or about to shut down", "Add a healthy node there"
     yield Limit(snapshot.nodes - snapshot.nodes.having(is_ailing), Reason.NO_ROOM, why_not, remedy)
@@ -87,8 +86,3 @@ def remedy_for(cause: Cause) -> str:
 def volume_pinned(pod: Pod, place: str, advise: Callable[[str], str]) -> Block:
     message = f"the persistent volume of pod {pod.name} cannot be reached from {place}"
     return Block(Reason.VOLUME_PINNED, message, advise("Recreate a replica with a new volume there"))
-
-
-def _takes_moves(node: Node) -> bool:
-    leaving = is_draining(node) or any(taint.key == _REMOVAL_CANDIDATE for taint in node.taints)
-    return not (node.excluded or leaving)

@@ -1,0 +1,42 @@
+"""The zones' shares once the moves so far have been made, and the ties that those shares break."""
+
+from podspread.policies.eviction.context import Context
+from podspread.policies.model import NodeSet, Pod
+from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.observation import old_pod, replacement
+from podspread.policies.skew.zones.shares import Shares
+from podspread.policies.skew.zones.tally import counted_zone
+
+
+class ZoneOutlook:
+    """Open moves count as made, and so does each move that is added."""
+
+    def __init__(self, context: Context, again: MoveRecord | None = None) -> None:
+        """`again` is a move that is planned once more. Its ties were broken then, and stay so."""
+        self._snapshot, self._again = context.snapshot, again
+        self.shares = shares_after_open_moves(context)
+
+    def add(self, old: Pod, target: str) -> None:
+        node = self._snapshot.node
+        self.shares = self.shares.moved(counted_zone(node(old.node)), counted_zone(node(target)))
+
+    def sources(self, nodes: NodeSet) -> list[NodeSet]:
+        """The nodes in tiers, with the fullest zones first."""
+        if self._again:
+            return [chosen := nodes.named([self._again.source]), nodes - chosen]
+        return self.shares.emptiest_first(nodes)[::-1]
+
+    def targets(self, nodes: NodeSet) -> list[NodeSet]:
+        """The nodes in tiers, with the emptiest zones first."""
+        return [nodes] if self._again else self.shares.emptiest_first(nodes)
+
+
+def shares_after_open_moves(context: Context) -> Shares:
+    if not (tally := context.zones):
+        return Shares()
+    snapshot, shares = context.snapshot, tally.shares
+    for move in context.ledger.moves.values():
+        new = replacement(move, snapshot)  # The tally has it as soon as it has a node.
+        to_come = None if new and new.node else counted_zone(snapshot.node(move.target))
+        shares = shares.moved(tally.zone_of(old_pod(move, snapshot)), to_come)
+    return shares

@@ -1,0 +1,1 @@
+"""How the chosen pods of the whole cluster lie over its zones, and how the room does."""
