@@ -2,6 +2,7 @@
 
 import pytest
 
+from podspread.policies import kinds
 from tests.charts.rendering import component_of, render
 from tests.sandbox.release import ROOT
 
@@ -9,9 +10,9 @@ READS = {"get", "list", "watch"}
 OWN_KINDS = {"configmaps", "leases", "mutatingwebhookconfigurations", "secrets"}
 
 
-def rules(rendered, kinds=("ClusterRole", "Role")):
+def rules(rendered, of=("ClusterRole", "Role")):
     return [
-        (component_of(role), rule) for kind in kinds for role in rendered.all(kind) for rule in role["rules"]
+        (component_of(role), rule) for kind in of for role in rendered.all(kind) for rule in role["rules"]
     ]
 
 
@@ -100,8 +101,21 @@ def test_surge_adds_reads_where_it_is_planned_and_a_write_only_where_it_is_enfor
     assert bound_by(rendered, "hand it to its own Deployment") == ({"reconciler"} if takes_out else set())
 
 
+NO_DRILLS = {"reconciler": {"drill": {"enabled": False}}}
+
+
+def test_drills_add_only_reads_of_their_own_kinds():
+    without_reports = render({"reconciler": {"drill": {"reports": False}}})
+
+    assert grants(without_reports) - grants(render(NO_DRILLS)) == {
+        ("reconciler", verb, kind.plural)
+        for verb in ("list", "watch")
+        for kind in set(kinds.FOR_DRILL) - set(kinds.FOR_MOVES)
+    }
+
+
 def test_secrets_and_the_like_are_granted_only_by_name():
-    own = [rule for _, rule in rules(render()) if OWN_KINDS & set(rule["resources"])]
+    own = [rule for _, rule in rules(render(NO_DRILLS)) if OWN_KINDS & set(rule["resources"])]
 
     assert {resource for rule in own for resource in rule["resources"]} == OWN_KINDS
     assert all(name.startswith("podspread") for rule in own for name in rule["resourceNames"])

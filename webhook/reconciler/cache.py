@@ -13,7 +13,7 @@ from podspread.policies.config.schema import Config
 from podspread.policies.eviction.outage import changed_at, outage_inputs
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Budget, Extra, Namespace, Node, Object, Owner, OwnerRef, Pod
-from podspread.policies.model.decoding.decode import decode
+from podspread.policies.model.decoding.decode import Json, decode
 from podspread.policies.model.nodes.draining import is_shifted_away
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.pools import NodeChange
@@ -67,6 +67,7 @@ class ClusterCache:
         self.surged: dict[str, Pod] = {}  # By uid: the pods that have a `surge_move_of`.
         self.outage_may_differ = True
         self.watches: Sequence[Watch[Object]] = ()
+        self.pod_decoded: Callable[[Pod, Json], None] = lambda pod, json: None  # Before the cache has it.
         self._runtime, self._changed, self._pod_seen = runtime, changed, pod_seen
         self._changes = Changes()
         self._lock, self._held = threading.RLock(), False
@@ -110,6 +111,11 @@ class ClusterCache:
 
     def forget_lost_pods(self, *, before: float) -> None:
         self.lost_pod_at = {top: at for top, at in self.lost_pod_at.items() if at >= before}
+
+    def decode(self, kind: Kind, json: Json) -> Object:
+        if isinstance(obj := decode(kind, json), Pod):
+            self.pod_decoded(obj, json)
+        return obj
 
     def replace(self, kind: Kind, objects: list[Object]) -> None:
         """Takes a complete list of one kind."""
@@ -156,7 +162,7 @@ class ClusterCache:
         return Watch(
             api,
             kind,
-            decode=partial(decode, kind),
+            decode=partial(self.decode, kind),
             listed=partial(self.replace, kind),
             changed=self.put,
             deleted=self.drop,

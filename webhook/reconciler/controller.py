@@ -48,6 +48,7 @@ class Controller:
         self._contexts = ContextSource(env, self.cache, LeaderLedger(self.store, env.leading))
         events = None if env.dry_run else EventWriter(env.api, env.runtime)
         self._reporter = Reporter(self.cache, self.metrics, events)
+        self.failed = self._reporter.failed  # Logs and counts an error.
         webhooks = WebhookCheck(env, ask_webhook, ask_evictions)
         self._writers = None if env.dry_run else Writers(env, self._contexts, self._reporter, webhooks, wake)
         steers = not env.dry_run and env.config.mode is not Mode.OBSERVE

@@ -20,6 +20,8 @@ from podspread.webhook.cluster.release.lease import LeaseHolder
 from podspread.webhook.installation import Installation
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.controller import Controller
+from podspread.webhook.reconciler.drills.driller import Driller
+from podspread.webhook.reconciler.drills.source import DrillSource
 from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.moves.denials import MissingRight, why_refused
 from podspread.webhook.runtime import Runtime
@@ -57,10 +59,14 @@ class Reconciler:
         self._woken.set()
 
     def run(self, *, once: bool = False) -> None:
-        """`once` looks at every workload, and follows the moves that it then starts to their end."""
+        """`once` looks at every workload, and follows the moves that it then starts to their end.
+
+        It runs no drill, whose result nobody could read.
+        """
         cache, state = self._controller.cache, self._controller.store.watch(self._woken.set)
         state.start()
         state.synced.wait(_STATE_TIMEOUT)  # A gate that is lifted before its move is known has no nominee.
+        drills = None if once else self._start_drills()
         cache.start(self._env.api, self._env.config)
         try:
             # The webhook takes a held Lease to mean that gates get lifted, so first be able to lift them.
@@ -75,8 +81,21 @@ class Reconciler:
         finally:
             state.stop()
             cache.stop()
+            if drills:
+                drills.stop()
             if self._lease:
                 self._lease.stop()
+
+    def _start_drills(self) -> DrillSource | None:
+        env, controller = self._env, self._controller
+        if not env.config.reconciler.drill.enabled:
+            return None
+        source = DrillSource(controller.cache, env.config)
+        driller = Driller(env, source, drilled=lambda findings: None, failed=controller.failed)
+        self.metrics.drill = driller.exported
+        source.start(env.api)
+        driller.start()
+        return source
 
     def _finish_surges(self) -> None:
         """Leaves open surges to the next leader, unless that could not undo them.

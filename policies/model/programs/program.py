@@ -35,16 +35,25 @@ class Programs(dict[OwnerRef, Program]):
     def of(self, pod: Pod) -> Program | None:
         return self.get(_controller(pod))
 
+    def set(self, pod: Pod, program: Program) -> None:
+        self[_controller(pod)] = program
+
     def read(self, obj: Object, source: Json | Mapping[str, Any]) -> None:
         """Takes any object with what it was decoded from. Only a controller's first pod is read."""
-        if type(obj) is not Pod or (key := _controller(obj)) in self:
-            return
-        if not (obj.finished or names.MIRROR in obj.annotations):
-            json = to_json(source) if isinstance(source, Mapping) else source
-            try:
-                self[key] = _program(read(_decode, json).spec, obj.namespace)
-            except InputError as error:
-                raise InputError(f"Pod {obj.namespace + '/' + obj.name!r}: {error}") from None
+        if type(obj) is Pod and (key := _controller(obj)) not in self and has_program(obj):
+            self[key] = program_in(to_json(source) if isinstance(source, Mapping) else source, obj)
+
+
+def has_program(pod: Pod) -> bool:
+    return not (pod.finished or names.MIRROR in pod.annotations)
+
+
+def program_in(json: Json, pod: Pod) -> Program:
+    """`json` is what the pod was decoded from. Raises InputError."""
+    try:
+        return _program(read(_decode, json).spec, pod.namespace)
+    except InputError as error:
+        raise InputError(f"Pod {pod.namespace + '/' + pod.name!r}: {error}") from None
 
 
 def _controller(pod: Pod) -> OwnerRef:

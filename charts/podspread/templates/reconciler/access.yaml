@@ -15,6 +15,13 @@
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
 {{- end }}
+{{- if dig "drill" "enabled" true (include "podspread.config" . | fromYaml).reconciler }}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+- {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [list, watch]
+{{- end }}
 {{- if $surge.requestsRoom }}
 - {apiGroups: [""], resources: [events], verbs: [list]}
 {{- end }}

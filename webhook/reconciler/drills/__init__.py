@@ -1,0 +1,1 @@
+"""The leader's drills, and what it publishes of them."""

@@ -1,0 +1,100 @@
+"""Gives a drill a snapshot of its own, which shares the cache's frozen objects and then stands still."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+from typing import cast
+
+from podspread.policies import kinds
+from podspread.policies.config.schema import Config
+from podspread.policies.model import Object, Owner, Pod
+from podspread.policies.model.decoding.decode import decode
+from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.webhook.cluster.api import Api
+from podspread.webhook.cluster.watch import Watch
+from podspread.webhook.reconciler.cache import ClusterCache, watched_kinds
+from podspread.webhook.reconciler.drills.programs import ProgramCache
+
+
+class DrillSource:
+    """The kinds that only a drill reads are kept out of the cache, so that no move ever waits for them.
+
+    Create it before the cache starts.
+    """
+
+    def __init__(self, cache: ClusterCache, config: Config) -> None:
+        self._cache, self._cached = cache, watched_kinds(cache.snapshot, config)
+        cached = {kind.qualified for kind in self._cached}
+        self.stores = {kind: _Store() for kind in kinds.FOR_DRILL if kind.qualified not in cached}
+        self.watches: Sequence[Watch[Object]] = ()
+        self.programs = ProgramCache()
+        cache.pod_decoded = self.programs.read
+
+    def start(self, api: Api) -> None:
+        self.watches = [
+            Watch(api, kind, decode=partial(decode, kind), listed=it.replace, changed=it.put, deleted=it.drop)
+            for kind, it in self.stores.items()
+        ]
+        for watch in self.watches:
+            watch.start()
+
+    def stop(self) -> None:
+        for watch in self.watches:
+            watch.stop()
+
+    @property
+    def current(self) -> bool:
+        """Every kind has been listed, and no watch has failed or fallen silent."""
+        return self._cache.current and all(watch.current for watch in self.watches)
+
+    def copy(self) -> Snapshot:
+        """Holds the cache only while it lists the objects. Raises InputError."""
+        with self._cache.locked():
+            listed = {kind: self._cache.snapshot.stored(kind) for kind in self._cached}
+            listed |= {kind: store.objects() for kind, store in self.stores.items()}
+        snapshot = Snapshot()
+        for objects in listed.values():
+            _sort_as_listed(objects)
+            for each in objects:
+                snapshot.put(each)
+        snapshot.programs = self.programs.of(cast(list[Pod], listed[kinds.POD]))
+        return snapshot
+
+    def forget_old_programs(self) -> None:
+        if self._cache.current:  # While the pods are listed again, the cache lacks the new ones.
+            with self._cache.locked():
+                pods = list(self._cache.snapshot.pods)
+            self.programs.keep_only(pods)
+
+
+class _Store:
+    """The objects of one kind."""
+
+    def __init__(self) -> None:
+        self._objects: dict[tuple[str, str], Object] = {}
+        self._lock = threading.Lock()
+
+    def objects(self) -> list[Object]:
+        with self._lock:
+            return list(self._objects.values())
+
+    def replace(self, objects: list[Object]) -> None:
+        self._objects = {_key(each): each for each in objects}
+
+    def put(self, obj: Object) -> None:
+        with self._lock:
+            self._objects[_key(obj)] = obj
+
+    def drop(self, obj: Object) -> None:
+        with self._lock:
+            self._objects.pop(_key(obj), None)
+
+
+def _key(obj: Object) -> tuple[str, str]:
+    named = obj.ref if isinstance(obj, Owner) else obj
+    return getattr(named, "namespace", ""), named.name
+
+
+def _sort_as_listed(objects: list[Object]) -> None:
+    """Order breaks ties in a simulation. With the API's, a finding does not depend on who changed last."""
+    objects.sort(key=lambda each: "/".join(_key(each)))
