@@ -94,7 +94,7 @@ def test_a_change_shows_at_the_next_interval_and_not_before(world):
         "spot": 0,
     }
 
-    pod = world.cluster.all("Pod")[0]
+    pod = world.cluster.all("Pod", "shop")[0]
     world.cluster.patch(pod, {"spec": {"nodeName": "b1"}})
     world.run(4 * MINUTE)
     assert world.metric("drill_timestamp_seconds") == first
