@@ -15,13 +15,14 @@ from podspread.policies.moves.ledger import Ledger, Phase
 from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
 from podspread.webhook.cluster.api import Api, ApiError, ClusterError, read_as
 from podspread.webhook.cluster.errors import suppress_status
-from podspread.webhook.cluster.kinds import CONFIG_MAP, LEASE, SECRET, WEBHOOK_CONFIGURATION
+from podspread.webhook.cluster.kinds import CONFIG_MAP, LEASE, REPORT_KINDS, SECRET, WEBHOOK_CONFIGURATION
 from podspread.webhook.cluster.objects import Object, PodDetails
 from podspread.webhook.cluster.ownership import MANAGED_BY, is_ours
 from podspread.webhook.cluster.pods.eviction import evict
 from podspread.webhook.cluster.pods.patching import UNFINISHED, get_pod
 from podspread.webhook.cluster.pods.surged_pods import undo
 from podspread.webhook.cluster.release.ledger_store import LedgerStore
+from podspread.webhook.cluster.release.report_store import ReportStore
 from podspread.webhook.installation import COMPONENT_LABEL, Installation
 
 _GATES = (names.STEERING_GATE, names.AFFINITY_GATE)
@@ -99,6 +100,23 @@ def delete_objects(api: Api, installation: Installation, *, secrets: Sequence[st
     ]
     for kind, name in objects:
         yield from _attempt(f"{kind.name} {name}", partial(_delete, api, kind, name, installation.namespace))
+
+
+def delete_reports(api: Api, installation: Installation) -> Iterator[ReportLine]:
+    """A line for each kind that had reports, and one for each refusal."""
+    store = ReportStore(api, installation)
+    for kind in REPORT_KINDS:
+        deleted = 0
+        try:
+            for namespace in store.versions(kind) if api.serves(kind) else ():
+                try:
+                    deleted += store.delete(kind, namespace)
+                except ApiError as error:
+                    yield _failure(f"{kind.name} {namespace}/{installation.name}", error)
+        except ApiError as error:
+            yield _failure(f"{kind.name} {installation.name}", error)
+        if deleted:
+            yield ReportLine(f"{kind.name} {installation.name}: deleted in {deleted:,} of the namespaces")
 
 
 def release_pods(api: Api) -> Iterator[ReportLine]:
@@ -182,10 +200,15 @@ def _attempt(subject: str, action: Callable[[], str | None]) -> Iterator[ReportL
         if done := action():
             yield ReportLine(f"{subject}: {done}")
     except ApiError as error:
-        if error.status == 401:
-            raise
         if error.status != 404:
-            yield ReportLine(f"{subject}: {error}", failed=True)
+            yield _failure(subject, error)
+
+
+def _failure(subject: str, error: ApiError) -> ReportLine:
+    """Raises the error if every other request would meet it too."""
+    if error.status == 401:
+        raise error
+    return ReportLine(f"{subject}: {error}", failed=True)
 
 
 def _delete(api: Api, kind: Kind, name: str, namespace: str) -> str | None:

@@ -184,6 +184,10 @@ class ReconcilerSettings(Section, frozen=True, kw_only=True):
     zone_balance: ZoneBalance = ZoneBalance()
     drill: DrillSettings = DrillSettings()
 
+    @property
+    def writes_reports(self) -> bool:
+        return self.enabled and self.drill.enabled and self.drill.reports
+
 
 def _with_names(policies: dict[str, Policy]) -> dict[str, Policy]:
     if names.NO_POLICY in policies:

@@ -8,6 +8,7 @@ from tests.sandbox.release import ROOT
 
 READS = {"get", "list", "watch"}
 OWN_KINDS = {"configmaps", "leases", "mutatingwebhookconfigurations", "secrets"}
+REPORTS = {"reports", "policyreports"}
 
 
 def rules(rendered, of=("ClusterRole", "Role")):
@@ -32,7 +33,7 @@ OPENSHIFT = "--api-versions=security.openshift.io/v1"
 
 
 def writes(rendered):
-    others = {it for it in grants(rendered) if it[1] not in READS and it[2] not in OWN_KINDS}
+    others = {it for it in grants(rendered) if it[1] not in READS and it[2] not in OWN_KINDS | REPORTS}
     return others - {("reconciler", "create", "events")}
 
 
@@ -129,6 +130,31 @@ def test_only_a_reconciler_that_makes_moves_writes_the_history_and_the_hook_alwa
 
     writing = {"reconciler": ["get", "create", "patch"]} if mode == "enforce" else {}
     assert {component: rule["verbs"] for component, rule in named} == writing | {"cleanup": ["get", "delete"]}
+
+
+@pytest.mark.parametrize(
+    ("values", "writes_reports"),
+    [
+        ({}, True),
+        ({"mode": "observe"}, True),
+        ({"reconciler": {"drill": None}}, True),
+        ({"reconciler": {"drill": {"reports": None, "enabled": None}}}, True),
+        ({"reconciler": {"drill": {"reports": False}}}, False),
+        ({"reconciler": {"drill": {"enabled": False}}}, False),
+    ],
+)
+def test_reports_are_granted_by_name_and_can_be_removed_after_they_are_turned_off(values, writes_reports):
+    rendered = render(values)
+    removing = {(who, verb) for who in ("reconciler", "cleanup") for verb in ("get", "list", "delete")}
+    writing = {("reconciler", it) for it in ("create", "patch", "update")} | {("teams", it) for it in READS}
+
+    for resource in REPORTS:
+        granted = {(who, verb) for who, verb, it in grants(rendered) if it == resource}
+        assert granted == removing | (writing if writes_reports else set())
+    assert all(
+        it["resourceNames"] == ["podspread"] for _, it in rules(rendered) if REPORTS & {*it["resources"]}
+    )
+    assert bound_by(rendered, "only a report that has its release's labels") == {"reconciler"}
 
 
 def test_no_rule_has_a_wildcard_and_none_reaches_secrets_elsewhere():

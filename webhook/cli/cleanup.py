@@ -8,6 +8,7 @@ import click
 from podspread.webhook.cleanup import (
     ReportLine,
     delete_objects,
+    delete_reports,
     end_surges,
     find_installation,
     release_pods,
@@ -81,7 +82,8 @@ def cleanup(
         return
     wait_until_uninstalled(api, installation, seconds=wait)
     doomed = () if keep_secret else secrets or [installation.cert_secret]
-    _report(chain(delete_objects(api, installation, secrets=doomed), release_pods(api)))
+    objects = delete_objects(api, installation, secrets=doomed)
+    _report(chain(objects, release_pods(api), delete_reports(api, installation)))  # Pods may be waiting.
 
 
 def _was_given(option: str) -> bool:

@@ -21,6 +21,7 @@ Body = Mapping[str, Any]
 
 PAGE_SIZE = 500
 _ONLY_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_ONLY_ITEMS_METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _TIMEOUT = 15.0  # The API server may spend 11 s on one eviction.
 _PAGE_TIMEOUT = 65.0  # It gives up on any request but a watch after a minute.
 _THROTTLED_RETRIES = 4
@@ -80,6 +81,12 @@ class Api:
         """Like `get`, but the server sends nothing else of the object."""
         return self._unless_missing(Request("GET", _path(kind, namespace, name), accept=_ONLY_METADATA))
 
+    def metadata_in_all_namespaces(self, kind: Kind, name: str) -> Iterator[bytes]:
+        """Of the objects with this name. The server answers from its cache, and so does not scan etcd."""
+        query = {"fieldSelector": f"metadata.name={name}", "resourceVersion": "0"}
+        page = self._page(Request("GET", _path(kind, ""), query, accept=_ONLY_ITEMS_METADATA))
+        return page.drain() if page else iter(())
+
     def list(self, kind: Kind, *, namespace: str = "", labels: str = "", fields: str = "") -> Iterator[Json]:
         """Every object once, without apiVersion and kind. Empty if the kind is not served."""
         token = ""
@@ -136,16 +143,16 @@ class Api:
         path = _path(kind, namespace, name, subresource)
         return self._send(Request("POST", path, query, msgspec.json.encode(body)))
 
-    def ensure(self, kind: Kind, name: str, *, namespace: str = "") -> bytes:
-        """Get an object, or create it empty. One that was there may be someone else's: see `ownership`.
+    def apply(self, kind: Kind, body: Body, *, namespace: str = "") -> bytes:
+        """Server-side apply: the only way to create an object that RBAC can restrict to one name."""
+        path = _path(kind, namespace, body["metadata"]["name"])
+        request = Request("PATCH", path, _MANAGER, _encode(kind, body), "application/apply-patch+yaml")
+        return self._send(request).body
 
-        Uses apply, as RBAC cannot restrict a POST to one name.
-        """
-        if found := self.get(kind, name, namespace=namespace):
-            return found
-        empty = _encode(kind, {"metadata": {"name": name, "labels": OUR_LABELS}})
-        path = _path(kind, namespace, name)
-        return self._send(Request("PATCH", path, _MANAGER, empty, "application/apply-patch+yaml")).body
+    def ensure(self, kind: Kind, name: str, *, namespace: str = "") -> bytes:
+        """Get an object, or create it empty. One that was there may be someone else's: see `ownership`."""
+        empty = {"metadata": {"name": name, "labels": OUR_LABELS}}
+        return self.get(kind, name, namespace=namespace) or self.apply(kind, empty, namespace=namespace)
 
     def update(self, kind: Kind, body: Body) -> bytes:
         """Replace an object. ApiError 409 if it has changed since the resourceVersion in `body`."""

@@ -21,6 +21,7 @@ from podspread.webhook.installation import Installation
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.controller import Controller
 from podspread.webhook.reconciler.drills.driller import Driller
+from podspread.webhook.reconciler.drills.report_writer import ReportWriter
 from podspread.webhook.reconciler.drills.source import DrillSource
 from podspread.webhook.reconciler.environment import Environment
 from podspread.webhook.reconciler.moves.denials import MissingRight, why_refused
@@ -88,10 +89,11 @@ class Reconciler:
 
     def _start_drills(self) -> DrillSource | None:
         env, controller = self._env, self._controller
+        reports = ReportWriter(env)  # Without drills too, to remove what earlier ones left.
         if not env.config.reconciler.drill.enabled:
             return None
         source = DrillSource(controller.cache, env.config)
-        driller = Driller(env, source, drilled=lambda findings: None, failed=controller.failed)
+        driller = Driller(env, source, drilled=reports.publish, failed=controller.failed)
         self.metrics.drill = driller.exported
         source.start(env.api)
         driller.start()

@@ -11,6 +11,7 @@ from podspread.policies.moves.history import FinishedMove
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.release.find_release import Installed, stored_text
+from podspread.webhook.cluster.release.report_store import ReportStore
 from podspread.webhook.installation import HISTORY_KEY, Installation
 from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.choice import Choice
@@ -45,6 +46,7 @@ def status_of(
     if reconciles and config and ledger:
         check_ledger(ledger, config, installation, health, now)
         note_back_offs(ledger, health, namespace, now)
+    reports = _reports(api, installation, config, health) if reconciles else "Off"
     if ledger and _has_surged(config, ledger, finished):
         check_surged_pods(api, installation, health, namespace, runtime)
     moves = sorted(ledger.moves.values() if ledger and reconciles else (), key=lambda move: move.started)
@@ -61,6 +63,7 @@ def status_of(
         "webhookReached": health.webhook_reached,
         "certificateExpires": _time(health.certificate_expires) if health.certificate_expires else None,
         "leader": health.leader,
+        "reports": reports,
         "open": list(filter(choice.includes, opened)),
         "history": list(filter(choice.includes, recent)),
     }
@@ -92,6 +95,16 @@ def _history(api: Api, installation: Installation, health: Health) -> list[Finis
             advice = f"{_SAME_VERSION} Otherwise delete the ConfigMap. Moves go on meanwhile."
             health.problem(f"ConfigMap {namespace}/{name}: {error}", advice)
     return []
+
+
+def _reports(api: Api, installation: Installation, config: Config | None, health: Health) -> str | None:
+    """The kind in which the teams' reports are written, or why there are none."""
+    if config and not config.reconciler.writes_reports:
+        return "Off"
+    if config:
+        with health.checking("whether reports can be written", needs="discover the cluster's APIs"):
+            return next((kind.name for kind in ReportStore(api, installation).served()), "NotServed")
+    return None
 
 
 def _has_surged(config: Config | None, ledger: Ledger, finished: list[FinishedMove]) -> bool:

@@ -24,6 +24,7 @@ gone, so it brings its own, which Helm deletes in turn.
   resourceNames: [{{ include "podspread.fullname" . }}]
   verbs: [get, delete]
 - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+{{- include "podspread.reportRules" (list . "get" "list" "delete") }}
 {{- if include "podspread.cleanup.writesPods" . }}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

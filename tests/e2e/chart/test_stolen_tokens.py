@@ -6,7 +6,9 @@ from base64 import b64encode
 import pytest
 
 from podspread.policies.config.values import merged
+from podspread.webhook.cluster.kinds import REPORT_KINDS
 from tests.charts.rendering import Rendered
+from tests.e2e.chart.report_kinds import serve
 from tests.sandbox import objects
 from tests.sandbox.client import JSON_PATCH, MERGE_PATCH, ApiError
 from tests.sandbox.cluster import Cluster
@@ -194,6 +196,41 @@ def test_the_policies_do_not_bind_other_users(installed, reconciler):
     cluster, _ = installed
 
     assert cluster.api.patch("Pod", "running", {"metadata": {"labels": {"mine": "1"}}}, "shop")
+
+
+@pytest.mark.parametrize("kind", REPORT_KINDS, ids=lambda kind: kind.name)
+def test_the_reconciler_may_write_its_own_report_and_no_other(installed, reconciler, kind):
+    cluster, _ = installed
+    ours = {"app.kubernetes.io/managed-by": "podspread", "podspread.dev/installation": "podspread"}
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "1"}
+
+    def report(metadata=None, **fields):
+        metadata = {"name": "podspread", "namespace": "shop", "labels": ours} | (metadata or {})
+        return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata} | fields
+
+    def send(method, body):
+        path = cluster.api.path(kind.name, body["metadata"]["name"] if method != "POST" else "", "shop")
+        form = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
+        body = None if method == "DELETE" else body
+        return refusal(
+            reconciler.api.call, method, path, body, content_type=form, dryRun="All", fieldManager="a"
+        )
+
+    serve(cluster, kind)
+    wait_for(lambda: "podspread may" in send("PATCH", report({"labels": {}})))
+    assert send("PATCH", report(summary={"fail": 1}, results=[{"source": "podspread"}])) == ""
+    assert "cannot create" in send("POST", report({"name": "scanner"}))
+    assert "cannot patch" in send("PATCH", report({"name": "scanner"}))
+    for harmful in (
+        report(results=[{"source": "scanner"}]),
+        report(source="scanner"),
+        report({"finalizers": ["a.test/b"]}),
+        report({"ownerReferences": [owner]}),
+    ):
+        assert "podspread may" in send("PATCH", harmful)
+
+    cluster.create(report({"labels": {}}))
+    assert ["podspread may" in send(method, report()) for method in ("PATCH", "DELETE")] == [True, True]
 
 
 def test_the_webhook_may_write_its_ca_bundle_and_make_its_secret(webhook):

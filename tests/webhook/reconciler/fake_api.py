@@ -65,6 +65,7 @@ class FakeApi:
         self.watchers = []  # Each is called with the object, and whether it was deleted.
         self.requests, self.evicted = [], []
         self.withdrawn = []  # Evicted too, but while a surged pod served in their place.
+        self.custom = {}  # The plural that each custom API version serves. No other is discovered.
         self.webhook_reached = lambda namespace: True
         self._faults, self._serial = [], itertools.count(1)
 
@@ -171,6 +172,8 @@ class FakeApi:
         parts = [unquote(part) for part in request.path.split("/")][
             3 if request.path.startswith("/api/") else 4 :
         ]
+        if not parts:
+            return self._discovery(request)
         namespace = ""
         if parts[0] == "namespaces" and len(parts) > 2:
             namespace, parts = parts[1], parts[2:]
@@ -186,7 +189,20 @@ class FakeApi:
             raise ApiError(str(request), status=404)
         if subresource == "eviction":
             return self._eviction(found, body, dry_run=bool(request.query.get("dryRun")))
+        if request.method == "DELETE":
+            return self._delete(found, body)
         return found if request.method == "GET" else self._write(request, found, body)
+
+    def _discovery(self, request):
+        if not (resource := self.custom.get(request.path.removeprefix("/apis/"))):
+            raise ApiError(str(request), status=404)
+        return {"resources": [{"name": resource}]}
+
+    def _delete(self, found, options):
+        if not options.get("preconditions", {}).items() <= found["metadata"].items():
+            raise ApiError("delete", status=409)
+        self.remove(found)
+        return found
 
     def _write(self, request, found, body):
         if isinstance(body, list):

@@ -7,6 +7,7 @@ import pytest
 from podspread.policies import names
 from podspread.policies.moves.ledger import Ledger
 from podspread.webhook.cluster.errors import ClusterError
+from podspread.webhook.cluster.kinds import REPORT_KINDS
 from tests.policies.scenes import NOW
 from tests.webhook.reconciler.fake_api import status
 from tests.webhook.reconciler.fake_cluster import HOME
@@ -175,7 +176,7 @@ def test_a_check_that_cannot_be_made_is_a_problem(installed, effect):
                 assert "could not be listed" in installed.healthy()["notes"][0]
             else:
                 assert installed.problem().startswith("cannot tell wh")
-    assert len(checks) == 12
+    assert len(checks) == 14
 
 
 def test_the_namespace_that_is_asked_for_is_probed_and_its_paused_workloads_are_named(installed):
@@ -229,3 +230,20 @@ def test_a_history_that_cannot_be_written_is_noted_and_its_moves_are_shown_all_t
     found = installed.healthy()
     assert len(found["history"]) == 2
     assert "not writing ConfigMap podspread-history" in json.dumps(found["notes"])
+
+
+@pytest.mark.parametrize(
+    ("served", "drill", "expected", "words"),
+    [
+        ((), "{}", "NotServed", "none, as neither OpenReports nor PolicyReport is installed"),
+        (REPORT_KINDS[1:], "{}", "PolicyReport", "policyreports.wgpolicyk8s.io"),
+        (REPORT_KINDS, "{}", "Report", "reports.openreports.io"),
+        (REPORT_KINDS, "{enabled: false}", "Off", "off"),
+    ],
+)
+def test_it_says_where_the_reports_go_and_is_healthy_without_any(installed, served, drill, expected, words):
+    installed.cluster.custom = {kind.api_version: kind.plural for kind in served}
+    installed.configure(f"reconciler: {{drill: {drill}}}")
+
+    assert installed.healthy()["reports"] == expected
+    assert f"reports      {words}\n" in installed.command(exits=0)

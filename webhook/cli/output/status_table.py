@@ -16,6 +16,12 @@ _Json = dict[str, Any]
 
 _MOST_SHOWN = 10
 _REACHED = {True: "reached by the API server", False: "not reached", None: "unknown"}
+_REPORTS = {
+    "Report": "reports.openreports.io",
+    "PolicyReport": "policyreports.wgpolicyk8s.io",
+    "NotServed": "none, as neither OpenReports nor PolicyReport is installed",
+    "Off": "off",
+}
 _PHASES = {
     "recorded": "starting",
     "evicted": "waiting for a replacement",
@@ -44,6 +50,7 @@ def _health(status: _Json) -> Iterator[Text]:
         "webhook": _REACHED[status["webhookReached"]],
         "certificate": expires and f"valid until {_day(expires)} {_clock(expires)} UTC",
         "leader": status["leader"],
+        "reports": _REPORTS.get(status["reports"]),
     }
     yield from columns(["", ""], [(name, value) for name, value in rows.items() if value], indent=2)
     for problem in problems:

@@ -11,6 +11,10 @@
   verbs: [list, watch]
 - {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [""], resources: [services, resourcequotas], verbs: [list, watch]}
+{{- include "podspread.reportRules" (list . "get" "list" "delete") }}
+{{- if include "podspread.writesReports" . }}
+{{- include "podspread.reportRules" (list . "create" "patch" "update") }}
+{{- end }}
 {{- if $surge.planned }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
@@ -59,6 +63,10 @@
 {{- include "podspread.account" (dict "root" . "component" "reconciler" "annotations" $annotations
   "cluster" (include "podspread.reconciler.clusterRules" .)
   "namespace" (include "podspread.reconciler.namespaceRules" .)) }}
+{{- if include "podspread.hasAdmissionPolicies" . }}
+---
+{{ include "podspread.admissionPolicy" (dict "root" . "component" "reconciler" "subject" "reports" "spec" (include "podspread.reportWrites" .)) }}
+{{- end }}
 {{- if include "podspread.reconcilerPutsBack" . }}
 {{- include "podspread.podPolicies" (dict "root" . "component" "reconciler" "takesOut" $surges "onlyPutsBack" (eq $config.mode "observe")) }}
 {{- end }}
