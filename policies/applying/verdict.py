@@ -105,7 +105,7 @@ def _warnings(rolled: RolledOut) -> Iterator[str]:
         yield f"new claims are taken to get a disk in their first pod's zone: {listed(claims, most=3)}"
     if hanging := rolled.would_hang:
         yield (
-            "a new image or setting cannot be seen, and would start a rollout that hangs, as these may "
+            "no rollout of these is seen to start, but one would hang, as they may "
             f"delete no old pod and have no room for one more: {', '.join(hanging)}. "
             "Set maxUnavailable to 1"
         )

@@ -12,6 +12,7 @@ from podspread.policies.formats.manifests import name_in
 from podspread.policies.formats.pod_template import pod_of
 from podspread.policies.model import DEPLOYMENT, Extra, Owner, OwnerRef, Pod
 from podspread.policies.model.decoding.decode import from_dict, read_template
+from podspread.policies.model.programs.contents import contents_of
 from podspread.policies.model.programs.program import Program, Programs
 from podspread.policies.scheduler.filters.catalog import Fields, Metadata
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -58,7 +59,7 @@ class Wanted(NamedTuple):
     program: Program | None = None
     claim_templates: tuple[str, ...] = ()
     surges_first: bool = False  # Its rollout deletes no old pod until a new one is Ready.
-    restarts: bool = False  # It rolls even if its template is the same.
+    restarts: bool = False  # It rolls even if its placement is the same, as for a new image.
     has_replicas: bool = False  # The manifest gives their number.
     minimum: int | None = None  # Of its autoscaler,
     old_minimum: int | None = None  # and of the one that the cluster has now.
@@ -81,6 +82,7 @@ def wanted_by(obj: Json, snapshot: Snapshot) -> Wanted:
     if isinstance(owner, Owner) and not owner.selector.matches(labels):
         raise InputError(f"{ref}: its selector does not match the labels of its template")
     replicas = spec.replicas if spec.replicas is not None else old.replicas if old else 1
+    running = snapshot.contents.get(ref)
     return Wanted(
         ref,
         owner,
@@ -89,6 +91,7 @@ def wanted_by(obj: Json, snapshot: Snapshot) -> Wanted:
         program=next(iter(programs.values()), None),
         claim_templates=tuple(each.metadata.name for each in spec.volume_claim_templates),
         surges_first=ref.kind == DEPLOYMENT and _surges_first(spec.strategy, owner, replicas),
+        restarts=running is not None and running.is_changed_by(contents_of(obj)),
         has_replicas=spec.replicas is not None,
     )
 
@@ -126,7 +129,7 @@ def restarted(wanted: Wanted, snapshot: Snapshot) -> Wanted | None:
 
 
 def is_same_template(first: bytes, second: bytes) -> bool:
-    """In all that decides a placement. Images are not known, as a dump has none."""
+    """In all that decides a placement."""
 
     def traits(pod: Pod) -> Pod:
         return replace(pod, labels={key: it for key, it in pod.labels.items() if key != names.TEMPLATE_HASH})

@@ -14,6 +14,7 @@ from podspread.policies.model import Budget, Extra, Namespace, Node, Object, Own
 from podspread.policies.model.annotations.independent_terms import as_admitted
 from podspread.policies.model.decoding.decode import from_dict, read_pod, to_json
 from podspread.policies.model.nodes.node_set import NodeSet, index_nodes, reindexed
+from podspread.policies.model.programs.contents import TemplateContents
 from podspread.policies.model.programs.program import Programs
 from podspread.policies.model.selectors import Labels
 from podspread.policies.scheduler.filters import BUILT_IN
@@ -32,6 +33,7 @@ class Snapshot:
     def __init__(self, *, filters: Iterable[type[Filter]] = ()) -> None:
         self.pods = PodIndex()
         self.programs = Programs()  # Read only for a drill.
+        self.contents = TemplateContents()  # Read only to apply manifests.
         self._filter_types = tuple(dict.fromkeys((*BUILT_IN, *installed_filters(), *map(checked, filters))))
         self._following = [kind for kind in self._filter_types if _follows_pods(kind)]
         self._reading_status = [

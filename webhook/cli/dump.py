@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from podspread.policies.errors import InputError
 from podspread.policies.formats.redaction import can_be_dumped, redacted
-from podspread.policies.kinds import FOR_DUMP, POD, SERVICE, distinct
+from podspread.policies.kinds import FOR_DUMP, OWNERS, POD, SERVICE, distinct
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -24,9 +24,16 @@ from podspread.webhook.cluster.release.find_release import Hidden, Installed, fi
 
 
 @click.command()
+@click.option(
+    "--image-digests",
+    is_flag=True,
+    help="Let --apply see a new image. Whoever has the dump can then confirm a guess at an image's name.",
+)
 @cluster_options
 @which_installation_option
-def dump(*, kubeconfig: str | None, context: str | None, installation: str | None) -> None:
+def dump(
+    *, image_digests: bool, kubeconfig: str | None, context: str | None, installation: str | None
+) -> None:
     """Write what `plan` and `drill` need, fit for a bug report.
 
     It has names, labels and what decides a placement, but no images, environment, commands or unrelated
@@ -43,11 +50,12 @@ def dump(*, kubeconfig: str | None, context: str | None, installation: str | Non
     seen = Snapshot()  # Only the Services, and what the pods run.
     # The List opens with its first item, so that a cluster which refuses us leaves no half of a file.
     before = b'{"apiVersion":"v1","kind":"List","items":[\n'
-    for item in _items(api, complete, unlisted, seen):
+    for item in _items(api, complete, unlisted, seen, contents=image_digests):
         sys.stdout.buffer.write(before + ascii_json(item))
         before = b",\n"
     known = (*sorted(complete - unlisted.keys()), *FIELDS)
-    ending = msgspec.json.encode(DumpNote(VERSION, time, known, installed, shareable(seen), unlisted))
+    images = tuple((ref, tuple(sorted(each.images))) for ref, each in seen.contents.items())
+    ending = msgspec.json.encode(DumpNote(VERSION, time, known, installed, shareable(seen), unlisted, images))
     sys.stdout.buffer.write(b'\n],"%b":%b}\n' % (KEY.encode(), ascii_json(ending)))
 
 
@@ -59,7 +67,9 @@ def _without_messages(installed: Installed) -> Installed:
         return replace(installed, ledger="")
 
 
-def _items(api: Api, complete: set[str], unlisted: dict[str, str], seen: Snapshot) -> Iterator[bytes]:
+def _items(
+    api: Api, complete: set[str], unlisted: dict[str, str], seen: Snapshot, *, contents: bool
+) -> Iterator[bytes]:
     every = distinct((*Snapshot().kinds, *FOR_DUMP))
     wanted = list(filter(can_be_dumped, every))
     handles: dict[str, str] = {}
@@ -74,6 +84,8 @@ def _items(api: Api, complete: set[str], unlisted: dict[str, str], seen: Snapsho
                     seen.programs.read(decode(kind, item), item)
                 elif kind == SERVICE:
                     seen.put(decode(kind, item))
+                elif contents and kind in OWNERS:
+                    seen.contents.read(decode(kind, item), item)
     for kind in wanted:
         if cause := unlisted.get(kind.qualified):
             note(f"Left out {kind.plural}, as {cause}.")

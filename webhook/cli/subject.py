@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import click
 
@@ -79,6 +79,13 @@ class Subject(NamedTuple):
             return None
 
 
+class _Details(TypedDict):
+    """What to read of objects besides what decides a placement."""
+
+    programs: bool
+    contents: bool
+
+
 def subject_options(command: Command) -> Command:
     """The options that `read_subject` takes as keywords, except --namespace and --policy."""
     text = "A file or folder from `podspread dump` or kubectl; - is standard input. May be repeated."
@@ -106,10 +113,11 @@ def read_subject(
     if clusters and (given := [name for name, value in live.items() if value]):
         raise click.UsageError(f"--{given[0]} is for a live cluster; leave out either it or --cluster")
     also = (*also, kinds.AUTOSCALER, kinds.RESOURCE_QUOTA) if applies else also
+    details = _Details(programs=programs, contents=applies)
     subject = (
-        _filed(clusters, also, programs, config, progress)
+        _filed(clusters, also, details, config, progress)
         if clusters
-        else _live(also, programs, config, progress, **live)
+        else _live(also, details, config, progress, **live)
     )
     _check_choices(subject, None if applies else namespace, policy)
     if subject.installed and not config:
@@ -120,7 +128,7 @@ def read_subject(
 
 def _live(
     also: Sequence[kinds.Kind],
-    programs: bool,
+    details: _Details,
     config: Config | None,
     progress: Progress,
     *,
@@ -135,7 +143,7 @@ def _live(
     except Hidden as error:
         installed, warnings = None, [] if config else [f"{error}; these are the defaults"]
     config = config or (_installed_config(installed) if installed else load_config())
-    snapshot = read_cluster(api, also, programs=programs, progress=progress.reading)
+    snapshot = read_cluster(api, also, **details, progress=progress.reading)
     warnings += gaps_in(snapshot, also, is_file=False)
     origin = f"the cluster of context {context}" if context else f"the cluster at {api.address}"
     return Subject(snapshot, config, installed, warnings, origin)
@@ -154,12 +162,12 @@ def _installed_config(installed: Installed) -> Config:
 def _filed(
     paths: Sequence[str],
     also: Sequence[kinds.Kind],
-    programs: bool,
+    details: _Details,
     config: Config | None,
     progress: Progress,
 ) -> Subject:
     progress.show(f"Reading {', '.join(map(name_of, paths))}")
-    snapshot, dumped, cluster_info_namespaces = read_cluster_files(paths, also=also, programs=programs)
+    snapshot, dumped, cluster_info_namespaces = read_cluster_files(paths, also=also, **details)
     installed = dumped.installed if dumped else None
     config = config or (_installed_config(installed) if installed else load_config())
     warnings = [*(dumped.warnings() if dumped else ()), *gaps_in(snapshot, also, is_file=True)]

@@ -18,7 +18,12 @@ _ESSENTIAL = (kinds.NODE, kinds.POD)
 
 
 def read_cluster(
-    api: Api, also: Iterable[Kind], *, programs: bool = False, progress: Progress | None = None
+    api: Api,
+    also: Iterable[Kind],
+    *,
+    programs: bool = False,
+    contents: bool = False,
+    progress: Progress | None = None,
 ) -> Snapshot:
     """The snapshot's own kinds, and `also` these. A kind that cannot be listed is marked as such."""
     snapshot = Snapshot()
@@ -30,6 +35,8 @@ def read_cluster(
                 snapshot.put(obj := decode(kind, item))
                 if programs:
                     snapshot.programs.read(obj, item)
+                if contents:
+                    snapshot.contents.read(obj, item)
     snapshot.know_only((kind.qualified for kind in wanted), unlisted=unlisted)
     return snapshot
 

@@ -186,6 +186,49 @@ def test_a_rollout_that_a_new_image_would_hang_is_named(tmp_path, keys, hangs):
     assert ("no room for one more: Deployment shop/web." in report) == hangs
 
 
+def running(container=(), annotations=(), **options):
+    made = app("web", 3, annotations=dict(annotations), **options)
+    env = [
+        {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+        {"name": "A", "value": "1"},
+    ]
+    made["spec"]["template"]["spec"]["containers"][0] |= {"image": "web:1", "env": env, **dict(container)}
+    return made
+
+
+@pytest.mark.parametrize(
+    ("manifest", "forced"),
+    [
+        (running(**APART), []),
+        (running({"env": [{"name": "A", "value": 1}], "args": []}, **APART), []),
+        (running({"image": "web:2"}, **APART), ["rollout web"]),
+        (running({"args": ["--fast"]}, **APART), ["rollout web"]),
+        (running({"env": [{"name": "A", "value": "2"}]}, **APART), ["rollout web"]),
+        (running(annotations={"checksum/config": "new"}, **APART), ["rollout web"]),
+    ],
+    ids=["nothing", "only the form", "an image", "an argument", "an env value", "a checksum"],
+)
+@pytest.mark.parametrize("command", [DOWN, PREFLIGHT, PLAN], ids=lambda command: command[0])
+def test_a_change_that_moves_no_pod_fails_if_its_rollout_would_hang(tmp_path, command, manifest, forced):
+    scene = Scene("a1", "b1", "c1")
+    scene.add(objects.budget("other", "shop", maxUnavailable=1))
+    scene.deployment("web", {"a1": 1, "b1": 1, "c1": 1}, **APART)
+    [web] = (each for each in scene.objects if each["kind"] == "Deployment")
+    restarted = {"kubectl.kubernetes.io/restartedAt": "2026-01-01T00:00:00Z"}
+    web["spec"] = web["spec"] | {"template": running(annotations=restarted, **APART)["spec"]["template"]}
+
+    verdict = applied(saved(scene, tmp_path), command, [manifest], exits=int(bool(forced)))
+
+    assert found(verdict["forced"]) == forced
+
+
+def test_a_new_image_does_not_fail_on_an_old_risk(tmp_path):
+    scene = Scene("a1", "a2", "b1")
+    scene.deployment("web", {"a1": 2, "a2": 1}, **IN_A)
+
+    assert not applied(saved(scene, tmp_path), DOWN, [running({"image": "web:2"}, **IN_A)], exits=0)["forced"]
+
+
 def test_replicas_that_no_rule_keeps_apart_are_left_to_chance(cluster):
     rules = [objects.spread("ruled", key, when="DoNotSchedule") for key in (ZONE, HOST)]
     manifests = [app("free", 2), app("ruled", 2, topologySpreadConstraints=rules)]

@@ -60,6 +60,7 @@ class DumpNote(msgspec.Struct, frozen=True):
     installed: Installed | None = None
     programs: tuple[tuple[OwnerRef, Program], ...] = ()  # As `shareable` leaves them.
     unlisted: dict[str, str] = {}  # Each Kind.group that the cluster would not list, with the cause.
+    image_digests: tuple[tuple[OwnerRef, tuple[str, ...]], ...] = ()  # Only with --image-digests.
 
     def warnings(self) -> list[str]:
         unknown = ", ".join(name for name in FIELDS if name not in self.complete)

@@ -16,6 +16,7 @@ from podspread.policies.formats.manifests import is_list, item_type, misspelt, o
 from podspread.policies.formats.yaml_stream import read_yaml
 from podspread.policies.model import Extra, Object, Owner, Pod
 from podspread.policies.model.decoding.decode import decode, decode_array, from_dict, to_json
+from podspread.policies.model.programs.contents import Contents
 from podspread.policies.scheduler.snapshot import Snapshot, kind_of
 from podspread.webhook.cli.input.dump_format import KEY, DumpNote, migrate, read_note
 from podspread.webhook.cli.input.text import files_in, name_of, reading, text_of
@@ -43,10 +44,10 @@ def read_snapshot(path: str) -> Snapshot:
 
 
 def read_cluster_files(
-    paths: Sequence[str], *, also: Iterable[kinds.Kind] = (), programs: bool = False
+    paths: Sequence[str], *, also: Iterable[kinds.Kind] = (), programs: bool = False, contents: bool = False
 ) -> ClusterFiles:
     """Files and folders, as one cluster. Keeps the snapshot's own kinds, and `also` these."""
-    loader = _Loader(also, programs)
+    loader = _Loader(also, programs=programs, contents=contents)
     with without_collection():
         for path in files_in(paths):
             with reading(path, sieve=without_logs) as pieces:
@@ -57,6 +58,8 @@ def read_cluster_files(
         if loader.note:
             migrate(loader.snapshot, loader.note)
             loader.snapshot.programs.update(loader.note.programs if programs else ())
+            for ref, images in loader.note.image_digests:
+                loader.snapshot.contents.setdefault(ref, Contents(frozenset(images)))
     complete, unlisted = (loader.note.complete, loader.note.unlisted) if loader.note else ((), {})
     # Another file may make up for what a dump could not list.
     unlisted = {kind: cause for kind, cause in unlisted.items() if kind not in loader.seen_beside_dump}
@@ -70,9 +73,10 @@ def read_manifests(pieces: Iterable[bytes]) -> list[dict[str, Any]]:
 
 
 class _Loader:
-    def __init__(self, also: Iterable[kinds.Kind], programs: bool) -> None:
+    def __init__(self, also: Iterable[kinds.Kind], *, programs: bool, contents: bool) -> None:
         self.snapshot = Snapshot()
-        self._programs = self.snapshot.programs if programs else None
+        # These read what decoding drops.
+        self._readers = [self.snapshot.programs.read] * programs + [self.snapshot.contents.read] * contents
         self.note: DumpNote | None = None
         self.seen: set[str] = set()
         self.seen_beside_dump: set[str] = set()
@@ -150,8 +154,8 @@ class _Loader:
         if isinstance(version, str) and version and kinds.qualified(version, obj["kind"]) not in self._wanted:
             return None
         decoded = from_dict(obj)
-        if self._programs is not None:
-            self._programs.read(decoded, obj)
+        for read in self._readers:
+            read(decoded, obj)
         return decoded
 
     def _decode_early(self, item: Any) -> Any:
@@ -173,9 +177,10 @@ class _Loader:
         else:
             objects = decode_array(run)
         self._tally(len(objects))
-        if self._programs is not None:
+        if self._readers:
             for obj, item in zip(objects, msgspec.json.decode(run, type=list[msgspec.Raw]), strict=True):
-                self._programs.read(obj, item)
+                for read in self._readers:
+                    read(obj, item)
         return [each for each in objects if type(each) is not Extra or each.kind in self._wanted]
 
     def _tally(self, objects: int) -> None:
