@@ -57,7 +57,7 @@ def drill(
 ) -> Drill:
     """What losing nodes would do to every workload. The snapshot is left as it was.
 
-    Each item of `lose` is KEY or KEY=VALUE, as for `podspread drill --lose`. `now` is for `plan`.
+    Each item of `lose` is KEY, KEY=VALUE or "spot", as for `podspread drill --lose`. `now` is for `plan`.
     """
     return run_drill(
         Scope(snapshot=snapshot, config=config),

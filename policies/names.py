@@ -5,6 +5,7 @@ POLICY = "podspread.dev/policy"
 NO_POLICY = "none"
 PROBE = "podspread.dev/probe"
 NARROWED = "podspread.dev/narrowed"  # Never on a node; see applied.NARROWED.
+SPOT = "podspread.dev/spot"  # Never on a node. It stands for `spotNodes` where a topology key is expected.
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 OS = "kubernetes.io/os"

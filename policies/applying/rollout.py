@@ -1,9 +1,9 @@
 """The cluster as it would be once manifests have been applied, and their workloads have rolled out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import count, islice
 from typing import NamedTuple
 
 import msgspec
@@ -102,6 +102,9 @@ class _Rollouts:
                 if obstacles := list(roll_daemons(each, self.placer, self._snapshot)):
                     yield self._unplaced(each.ref, len(obstacles), obstacles[0])
         self._queue.sort(key=lambda it: [-it[1].spec.requests.get(name, 0) for name in ("cpu", "memory")])
+        if self.placer.takes_turns:
+            turns: defaultdict[OwnerRef | None, Iterator[int]] = defaultdict(count)
+            self._queue.sort(key=lambda it: next(turns[it[1].controller]))
         left: dict[OwnerRef, list[Pod]] = {}
         for _, pod in run_queue(self._queue, lambda _, pod: self.placer.place(pod), retry_all=True):
             left.setdefault(owner_of(pod, self._snapshot), []).append(pod)
@@ -161,8 +164,8 @@ class _Rollouts:
                 snapshot.drop(pod)
             return None if self.placer.obstacle(first) else obstacle  # If so, it fits nowhere at all.
 
-    def _unplaced(self, top: OwnerRef, count: int, obstacle: str) -> Concern:
-        return self._concern(top, f"{count:,} of its pods would stay Pending: {obstacle}.")
+    def _unplaced(self, top: OwnerRef, number: int, obstacle: str) -> Concern:
+        return self._concern(top, f"{number:,} of its pods would stay Pending: {obstacle}.")
 
     def _concern(self, top: OwnerRef, message: str) -> Concern:
         accepted = accepted_risk(top, pods_under(top, self._snapshot), self._snapshot)

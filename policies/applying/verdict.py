@@ -1,13 +1,15 @@
 """What manifests add to a cluster's risks: what they force, and what they leave to chance.
 
 Scoring is not modelled, so their pods are placed twice: as far apart as the rules and the room allow, and
-as close together. A check fails only if it fails both times.
+as close together. A check fails only if it fails both times. For the loss of the spot nodes they are placed
+twice more: off spot where they can be, and on it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from podspread.policies import names
 from podspread.policies.applying.manifests import Manifests
 from podspread.policies.applying.placing import Luck
 from podspread.policies.applying.rollout import RolledOut, rolled_out
@@ -43,20 +45,31 @@ class Verdict(NamedTuple):
 def judge(manifests: Manifests, scope: Scope, check: Check, keys: Sequence[str]) -> Verdict:
     """The snapshot is left as it was."""
     nothing, snapshot = Manifests([], [], []), scope.snapshot
-    trials = [_trial(nothing, manifests, scope, check, keys)]
+    trials = _trials(nothing, manifests, scope, check, keys)
     if any(each.minimum and each.minimum < each.replicas for each in manifests.workloads):
         # Today's replicas need the most room, but a quiet night's are the easiest to lose.
         running = ((as_running(each.ref, snapshot), each.old_minimum) for each in manifests.workloads)
         before = [each._replace(replicas=minimum) for each, minimum in running if each and minimum]
         after = [each._replace(replicas=each.minimum or each.replicas) for each in manifests.workloads]
         quiet = nothing._replace(workloads=before), manifests._replace(workloads=after)
-        trials.append(_trial(*quiet, scope, check, keys, note=" This is at the autoscalers' minimum."))
+        trials += _trials(*quiet, scope, check, keys, note=" This is at the autoscalers' minimum.")
     forced = {_identity(it): it for each in reversed(trials) for it in each.forced}
     by_chance = {_identity(it): it for each in reversed(trials) for it in each.by_chance}
     by_chance = {key: it for key, it in by_chance.items() if key not in forced}
     return Verdict(
         list(forced.values()), list(by_chance.values()), [*manifests.warnings, *trials[0].warnings]
     )
+
+
+def _trials(
+    before: Manifests, after: Manifests, scope: Scope, check: Check, keys: Sequence[str], note: str = ""
+) -> list[Verdict]:
+    """The best luck against a zone's loss need not be the best against spot's, so each has its own trial."""
+    others = [key for key in keys if key != names.SPOT]
+    found = [_trial(before, after, scope, check, others, note)]
+    if names.SPOT in keys:
+        found.append(_trial(before, after, scope, check, [names.SPOT, *others], note))
+    return found
 
 
 def _trial(
@@ -84,6 +97,7 @@ def _trial(
     def is_added(concern: Concern) -> bool:
         # A lone replica is excused, but not the change that makes it one.
         counts = concern.fails or (concern.subject in shrunk and not concern.accepted)
+        counts = counts and (concern.key == names.SPOT) == (names.SPOT in keys)
         return counts and all(_is_worse(concern.harm, each) for each in old.get(_identity(concern), ()))
 
     found = {}

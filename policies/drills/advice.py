@@ -6,6 +6,7 @@ from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.drills.losses import Loss
 from podspread.policies.drills.report import Effect, Impact
+from podspread.policies.drills.spot_advice import on_keeping_off_spot
 from podspread.policies.model import Pod
 from podspread.policies.model.nodes.domains import zone_of
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -22,6 +23,8 @@ def advice_on(effect: Effect, loss: Loss, scope: Scope) -> str:
 def _advice(effect: Effect, loss: Loss, scope: Scope) -> str:
     if effect.stuck and (effect.impact is Impact.DEGRADED or effect.workload.is_daemon):
         return effect.stuck[0].advice
+    if effect.is_lone and loss.is_spot and effect.workload.ready:
+        return _on_placement(effect, loss, scope, needed=1)
     if effect.is_lone:
         return _for_a_lone_replica(effect, loss, scope.snapshot)
     if effect.impact is Impact.BELOW_BUDGET:
@@ -30,13 +33,13 @@ def _advice(effect: Effect, loss: Loss, scope: Scope) -> str:
         facts = f"Only 1 of its {effect.peers.replicas} replicas" if ready else "No replica"
         return f"{facts} is Ready even now. Find out why from the events of its pods and their owner."
     if not (quorum := effect.peers.quorum):
-        return _on_spreading(effect, loss, scope)
-    if (spare := quorum.members - quorum.needed) < 1:
+        return _on_placement(effect, loss, scope, needed=1)
+    if (spare := quorum.members - quorum.needed) < 1 and not loss.is_spot:
         return f"Its quorum needs all {quorum.members} members, so it can lose none. Run three or more."
     limit = (
         f"Its quorum needs {quorum.needed} of {quorum.members}, so no one loss may take more than {spare}."
     )
-    return f"{limit} {_on_spreading(effect, loss, scope)}"
+    return f"{limit} {_on_placement(effect, loss, scope, needed=quorum.needed)}"
 
 
 def _for_a_lone_replica(effect: Effect, loss: Loss, snapshot: Snapshot) -> str:
@@ -60,9 +63,9 @@ def _for_a_budget(effect: Effect, loss: Loss, scope: Scope) -> str:
     allowed, pods = _under_budget(effect, scope.snapshot)
     taken = sum(pod.node in loss.nodes for pod in pods)
     facts = f"PodDisruptionBudget {effect.budget} allows {allowed} of its pods to go, and this takes {taken}."
-    if taken <= 1 or not spread_may_help(effect, loss.key, scope.snapshot):
+    if not loss.is_spot and (taken <= 1 or not spread_may_help(effect, loss.key, scope.snapshot)):
         return f"{facts} No spread would meet it: loosen it, or add replicas if it sets minAvailable."
-    return f"{facts} {_on_spreading(effect, loss, scope)}"
+    return f"{facts} {_on_placement(effect, loss, scope, needed=max(1, len(pods) - allowed))}"
 
 
 def spread_may_help(effect: Effect, key: str, snapshot: Snapshot) -> bool:
@@ -80,6 +83,13 @@ def _under_budget(effect: Effect, snapshot: Snapshot) -> tuple[int, list[Pod]]:
             ready = (pod for pod in effect.workload.replicas if pod.ready_since is not None)
             return budget.allowed, [pod for pod in ready if budget.selector.matches(pod.labels)]
     return 0, []
+
+
+def _on_placement(effect: Effect, loss: Loss, scope: Scope, *, needed: int) -> str:
+    """So many of its replicas are `needed` after the loss."""
+    if loss.is_spot:
+        return on_keeping_off_spot(effect, needed, scope.snapshot.nodes - loss.nodes, scope)
+    return _on_spreading(effect, loss, scope)
 
 
 def _on_spreading(effect: Effect, loss: Loss, scope: Scope) -> str:

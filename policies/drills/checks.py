@@ -71,7 +71,8 @@ def _about(effect: Effect, check: str, message: str, failure: Failure, *harm: in
 
 
 def _on(failure: Failure, what: str, advice: str) -> str:
-    return f"Without {failure.key.rpartition('/')[2]} {failure.domain}, {what}. {advice}".rstrip()
+    lost = "the spot nodes" if failure.is_spot else f"{failure.key.rpartition('/')[2]} {failure.domain}"
+    return f"Without {lost}, {what}. {advice}".rstrip()
 
 
 CHECKS: dict[str, Callable[[Failure], Iterator[Concern]]] = {

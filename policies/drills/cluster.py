@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from podspread.policies.model import NodeSet
+from podspread.policies import names
+from podspread.policies.drills.losses import Loss
 from podspread.policies.reasons import listed
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.control_plane import Part
 from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.settle import Aftermath
 from podspread.policies.simulation.settled import Recovery
-from podspread.policies.simulation.webhooks.admission import Backend, Refusal
+from podspread.policies.simulation.webhooks.admission import Refusal
 from podspread.policies.simulation.webhooks.outage import WebhookOutage
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.declarations import accepted_risk
@@ -60,15 +61,15 @@ class ClusterJudge:
         self._dns_peers = {it for each, it in peers.items() if each.owner in self._dns_owners}
         self._snapshot = snapshot
 
-    def findings(self, lost: NodeSet, aftermath: Aftermath) -> list[ClusterFinding]:
+    def findings(self, loss: Loss, aftermath: Aftermath) -> list[ClusterFinding]:
         """Worst first."""
         settled, control_plane, outage = aftermath
-        found = list(map(_control_plane_down, control_plane))
-        if self._dns_nodes & lost and (down := self._dns_down(lost, settled.recoveries)):
+        found = [_control_plane_down(each, loss) for each in control_plane]
+        if self._dns_nodes & loss.nodes and (down := self._dns_down(loss, settled.recoveries)):
             dns = [each for each in settled.recoveries if each.owner in self._dns_owners]
             found.append(self._served_by(down, dns))
         if outage.lost:
-            webhooks = (self._served_by(*each) for each in _webhooks_down(outage, settled.recoveries))
+            webhooks = (self._served_by(*each) for each in _webhooks_down(outage, settled.recoveries, loss))
             found += sorted(webhooks, key=lambda it: (it.passing, it.name))
         return found
 
@@ -79,13 +80,14 @@ class ClusterJudge:
             return finding
         return finding._replace(message=f"{finding.message} (accepted risk: {reasons[0]})", accepted=True)
 
-    def _dns_down(self, lost: NodeSet, recoveries: Mapping[Workload, Recovery]) -> ClusterFinding | None:
+    def _dns_down(self, loss: Loss, recoveries: Mapping[Workload, Recovery]) -> ClusterFinding | None:
+        lost = loss.nodes
         has_pods, peers = bool(self._dns_nodes - lost), self._dns_peers
         if has_pods and not (peers and all(each.quorum and each.stop_without(lost) for each in peers)):
             return None
         name = listed(f"{each.namespace}/{each.name}" for each in self._dns_owners)
         own = [recovery for workload, recovery in recoveries.items() if workload.owner in self._dns_owners]
-        advice = f"Spread the pods of {name}, {_SPREAD}."
+        advice = _to_outlast(f"the pods of {name}", loss)
         if has_pods:
             message = "cluster DNS has too few Ready pods for its quorum"
         elif any(each.placed and not each.contended for each in own):
@@ -97,19 +99,27 @@ class ClusterJudge:
         return ClusterFinding(ClusterReason.DNS_DOWN, name, message, advice)
 
 
-def _control_plane_down(part: Part) -> ClusterFinding:
+def _to_outlast(pods: str, loss: Loss) -> str:
+    if loss.is_spot:
+        return f"Keep some of {pods} off spot, with their policy's spot.minOnDemand or {names.MIN_ON_DEMAND}."
+    return f"Spread {pods}, {_SPREAD}."
+
+
+def _control_plane_down(part: Part, loss: Loss) -> ClusterFinding:
     if part.needed > 1:
         left = f"{part.name} keeps {len(part.working)} of {part.members} members and needs {part.needed}"
         advice = "Run an odd number of members, with fewer than half in any one place."
     else:
         left, advice = f"no member of {part.name} is left", f"Run three control plane nodes, {_SPREAD}."
+    if loss.is_spot:
+        advice = "Run the control plane on on-demand nodes."
     return ClusterFinding(
         ClusterReason.CONTROL_PLANE_DOWN, part.name, f"{left}, so no lost pod is replaced", advice
     )
 
 
 def _webhooks_down(
-    outage: WebhookOutage, recoveries: Mapping[Workload, Recovery]
+    outage: WebhookOutage, recoveries: Mapping[Workload, Recovery], loss: Loss
 ) -> Iterator[tuple[ClusterFinding, list[Workload]]]:
     """Each with the workloads that serve it."""
     for backend in outage.lost:
@@ -128,18 +138,19 @@ def _webhooks_down(
             message = f"it fails closed, with {lacks}, and {_blocks(webhook, outage)}; {fate}"
             locks = tuple(_locks(webhook, own, outage)) if stays_down else ()
             stuck = [recoveries[each] for each in own if stays_down]
-            facts = webhook.name, message, _advice(webhook, backend, locks, stuck), not stays_down
+            spread = _to_outlast(f"the pods behind {backend}", loss)
+            facts = webhook.name, message, _advice(webhook, spread, locks, stuck), not stays_down
             yield ClusterFinding(ClusterReason.WEBHOOK_DOWN, *facts, locked_by=locks), own
 
 
 def _blocks(webhook: Webhook, outage: WebhookOutage) -> str:
-    names: dict[str, list[str]] = {"blocks": [], "may block": []}
+    by_verb: dict[str, list[str]] = {"blocks": [], "may block": []}
     for workload, refusal in outage.blocked.get(webhook, {}).items():
-        names["blocks" if refusal.sure else "may block"].append(
+        by_verb["blocks" if refusal.sure else "may block"].append(
             f"{workload.owner.namespace}/{workload.owner.name}"
         )
     parts = (
-        f"{verb} the pods of {listed(whose, most=_MOST_NAMED)}" for verb, whose in names.items() if whose
+        f"{verb} the pods of {listed(whose, most=_MOST_NAMED)}" for verb, whose in by_verb.items() if whose
     )
     return ", and ".join(parts) or "blocks no pod that is due to be replaced"
 
@@ -151,8 +162,7 @@ def _locks(webhook: Webhook, own: list[Workload], outage: WebhookOutage) -> Iter
         yield from filter(None, map(outage.blocked.get(holder, {}).get, own))
 
 
-def _advice(webhook: Webhook, backend: Backend, locks: tuple[Refusal, ...], own: list[Recovery]) -> str:
-    spread = f"Spread the pods behind {backend}, {_SPREAD}."
+def _advice(webhook: Webhook, spread: str, locks: tuple[Refusal, ...], own: list[Recovery]) -> str:
     if not locks:
         return spread + _to_unstick(own)
     which = "it" if locks[0].webhook is webhook else locks[0].webhook.name

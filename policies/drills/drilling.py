@@ -9,6 +9,7 @@ from podspread.policies.drills.cluster import ClusterJudge
 from podspread.policies.drills.judge import Judge
 from podspread.policies.drills.losses import Loss
 from podspread.policies.drills.report import Failure, Impact, Preemption
+from podspread.policies.drills.spot_advice import reword_stuck
 from podspread.policies.errors import CannotPredict, InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.simulation.scheduling.playing import Progress
@@ -40,16 +41,18 @@ class Drilling:
         return [*assumptions(self.workloads, self._simulation), *self._judge.warnings()]
 
     def lose(self, loss: Loss, progress: Progress) -> tuple[Failure, Settled]:
-        settled = (aftermath := self._simulation.lose(loss.nodes, progress)).settled
-        failure = self._failure(loss, settled)
-        failure.cluster.extend(self._cluster.findings(loss.nodes, aftermath))
+        simulation = self._simulation.removing_nodes if loss.is_spot else self._simulation
+        settled = (aftermath := simulation.lose(loss.nodes, progress)).settled
+        if loss.is_spot:
+            reword_stuck(settled, self._scope.snapshot.nodes - loss.nodes, self._scope)
+        failure = self._failure(loss, settled, simulation)
+        failure.cluster.extend(self._cluster.findings(loss, aftermath))
         for effect in failure.effects:
             if effect.stuck or effect.impact is not Impact.DEGRADED:
                 effect.advice = advice_on(effect, loss, self._scope)
         return failure, settled
 
-    def _failure(self, loss: Loss, settled: Settled) -> Failure:
-        simulation = self._simulation
+    def _failure(self, loss: Loss, settled: Settled, simulation: Simulation) -> Failure:
         effects, affected = self._judge.findings(settled)
         lacking = settled.lacking(self.shown)
         victims = sorted(each.owner for each in settled.victims & self.shown)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from podspread.policies import names
 from podspread.policies.drills.advice import spread_may_help
 from podspread.policies.drills.cluster import ClusterFinding, ClusterReason
+from podspread.policies.drills.losses import SPOT
 from podspread.policies.drills.outcomes import Outcomes
 from podspread.policies.drills.report import Failure
 from podspread.policies.drills.risk import Exposure, exposures
@@ -56,7 +57,10 @@ class FixFinder:
     ) -> None:
         self._failures, self._scope, self._allowance = failures, scope, allowance
         asked = dict.fromkeys((names.ZONE, names.HOSTNAME, *(each.key for each in failures)))
-        keys = [key for key in asked if key == names.HOSTNAME or scope.snapshot.nodes.labelled(key)]
+        # `again` would take a node label that is called spot for the spot nodes.
+        labels = (key for key in asked if key != SPOT and scope.snapshot.nodes.labelled(key))
+        spot = (each.key for each in failures if each.is_spot)
+        keys = self._keys = list(dict.fromkeys((*labels, names.HOSTNAME, *spot)))
         self._again: Callable[[], Outcomes] = lambda: Outcomes(again(keys))
         self._lacks_room = any(each.lacking for each in failures)
         self._passes = (1 + len(keys)) * (SHORT_OF_ROOM if self._lacks_room else 1)  # Of one drill.
@@ -65,7 +69,7 @@ class FixFinder:
     def offer(self, *, is_complete: bool) -> list[str]:
         """Writes the fixes into the failures, and returns warnings.
 
-        `is_complete`: the failures are those of every workload, for each zone and each node.
+        `is_complete`: the failures are those of every workload, for each of the default losses.
         """
         if not any(each.cluster or any(it.advice for it in each.effects) for each in self._failures):
             return []
@@ -165,5 +169,6 @@ class FixFinder:
             return  # No rule moves a volume.
         hard = (it.failure for it in exposure.cases if spread_may_help(it.effect, it.failure.key, snapshot))
         for failure in sorted(hard, key=lambda each: (each.key == names.HOSTNAME, -each.nodes)):
-            if len(in_domains(snapshot.nodes, failure.key).domains(failure.key)) > 1:
+            domains = in_domains(snapshot.nodes, failure.key).domains(failure.key)
+            if len(domains) > 1 and failure.key in self._keys:
                 yield failure.key

@@ -8,8 +8,11 @@ from podspread.policies.errors import InputError
 from podspread.policies.model import Node, NodeSet
 from podspread.policies.model.nodes.domains import OLDER_ZONE, by_zone, zone_of
 from podspread.policies.reasons import listed
+from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.split import spot_nodes
 
-SHORT_KEYS = {"zone": names.ZONE, "node": names.HOSTNAME}
+SPOT = "spot"
+SHORT_KEYS = {"zone": names.ZONE, SPOT: names.SPOT, "node": names.HOSTNAME}
 
 
 class Loss(NamedTuple):
@@ -19,26 +22,44 @@ class Loss(NamedTuple):
     domain: str
     nodes: NodeSet
 
+    @property
+    def is_spot(self) -> bool:
+        """A reclaim removes its nodes, however the other losses are modelled."""
+        return self.key == names.SPOT
 
-def losses_for(lose: Sequence[str], nodes: NodeSet) -> tuple[list[Loss], list[str]]:
+
+def losses_for(lose: Sequence[str], scope: Scope) -> tuple[list[Loss], list[str]]:
     """The losses, and warnings about nodes that they leave out. Raises InputError if one matches no node."""
-    if not nodes:
+    if not (nodes := scope.snapshot.nodes):
         raise InputError("the cluster has no nodes to lose")
-    asked = [each.partition("=") for each in lose]
-    keys = dict.fromkeys(SHORT_KEYS.get(key, key) for key, equals, _ in asked if not equals)
-    pairs = dict.fromkeys((SHORT_KEYS.get(key, key), value) for key, equals, value in asked if equals)
-    _require_labels((*keys, *(key for key, _ in pairs)), nodes)
-    in_turn = keys if lose else SHORT_KEYS.values()
+    keys = dict.fromkeys(key_of(each) for each in lose if "=" not in each)
+    pairs = dict.fromkeys((key_of(each), each.partition("=")[2]) for each in lose if "=" in each)
+    _require_labels((*(key for key in keys if key != names.SPOT), *(key for key, _ in pairs)), nodes)
+    spot = spot_nodes(scope)
+    if names.SPOT in keys and not spot:
+        raise InputError("no node is spot, so none can be lost; if some are, add their label to spotNodes")
     losses = [_together(list(pairs), nodes)] if pairs else []
-    losses += [loss for key in in_turn for loss in _each_domain(key, nodes)]
-    return losses, [warning for key in in_turn if (warning := _left_out(key, nodes))]
+    warnings: list[str] = []
+    for key in keys if lose else SHORT_KEYS.values():
+        if key != names.SPOT:
+            losses += _each_domain(key, nodes)
+            warnings += filter(None, [_left_out(key, nodes)])
+        elif spot:
+            losses.append(Loss(key, SPOT, spot))
+    return losses, warnings
+
+
+def key_of(item: str) -> str:
+    """The topology key of KEY or KEY=VALUE. With a value, `spot` is a node label like any other."""
+    key, equals, _ = item.partition("=")
+    return key if equals and key == SPOT else SHORT_KEYS.get(key, key)
 
 
 def nodes_with(labels: Sequence[str], nodes: NodeSet, *, option: str) -> NodeSet:
     """Those that have any of the labels, each KEY=VALUE as for `--lose`. Raises InputError."""
     pairs = []
     for key, equals, value in (each.partition("=") for each in labels):
-        _require_labels([key := SHORT_KEYS.get(key, key)], nodes)
+        _require_labels([key := key_of(f"{key}=")], nodes)
         if not equals:
             known = listed(each.domain for each in _each_domain(key, nodes))
             raise InputError(f"{option} takes KEY=VALUE; the values of {key} are {known}")

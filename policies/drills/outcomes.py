@@ -1,6 +1,6 @@
 """A drill cut down to what tells whether a change makes things better or worse."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from typing import NamedTuple
 
 from podspread.policies import names
@@ -49,14 +49,18 @@ class Outcomes:
             self._others.update((key, domain, "affected", it.need.workload.owner) for it in failure.affected)
             self._others.update((key, domain, it.reason, it.name) for it in failure.cluster if not it.passing)
 
-    def worse_than(self, before: "Outcomes", *, moved: Container[OwnerRef] = ()) -> set[object]:
+    def worse_than(self, before: "Outcomes", *, moved: Collection[OwnerRef] = ()) -> set[object]:
         """The workloads that fare worse, and whatever else is new.
 
         The pods of the `moved` may be in any domain now, so only their worst for each key is compared.
+        Any rollout may put them on spot or off it, so that loss is then not compared at all.
         """
-        worse: set[object] = {*(self._others - before._others)}
+        by_chance = names.SPOT if moved else None
+        worse: set[object] = {each for each in self._others - before._others if each[0] != by_chance}
         for loss, harm in self._by_loss.items():
             owner, key, _ = loss
+            if key == by_chance:
+                continue
             earlier = before._by_key.get((owner, key)) if owner in moved else before._by_loss.get(loss)
             if harm.exceeds(earlier or _NONE):
                 worse.add(owner)

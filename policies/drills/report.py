@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from podspread.policies import names
 from podspread.policies.drills.cluster import ClusterFinding
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.quantity import format_units
@@ -143,6 +144,10 @@ class Failure(NamedTuple):
     cluster: list[ClusterFinding]  # Worst first.
     nodes_to_add: Sequence[NodesToAdd] = ()  # All of them together.
 
+    @property
+    def is_spot(self) -> bool:
+        return self.key == names.SPOT
+
     def lacking_quantities(self) -> dict[str, str]:
         return {name: format_units(name, amount) for name, amount in sorted(self.lacking.items())}
 
@@ -168,7 +173,8 @@ class Drill(msgspec.Struct, frozen=True):
     workloads: list[Workload]
     warnings: list[str]
     zones: Mapping[str, str]  # By node.
-    nodes_removed: bool
+    spot_nodes: frozenset[str]
+    nodes_removed: bool  # Spot nodes that are lost together always are.
 
     def to_dict(self) -> dict[str, Any]:
         """What `podspread drill -o json` prints."""

@@ -20,6 +20,7 @@ class LossRisk(StrEnum):
 
     ONE_NODE = "Down, with every Ready replica on one node"
     ONE_ZONE = "Down, with every Ready replica in one zone"
+    ON_SPOT = "Down, with every Ready replica on spot nodes"
     DOWN = "Down, with every Ready replica on the lost nodes"
     NOT_READY = "Down already, with no Ready replica"
     NO_QUORUM = "Without a quorum"
@@ -58,6 +59,8 @@ class Case(msgspec.Struct, frozen=True, gc=False):
             return LossRisk.NO_QUORUM if effect.stops else LossRisk.BELOW_BUDGET
         replicas = (pod for each in effect.peers.desired for pod in each.replicas)
         nodes = {each.node for each in replicas if each.ready_since is not None}
+        if nodes and failure.is_spot:
+            return LossRisk.ON_SPOT
         if len(nodes) <= 1:
             return LossRisk.ONE_NODE if nodes else LossRisk.NOT_READY
         return LossRisk.ONE_ZONE if failure.key == names.ZONE and "," not in failure.domain else LossRisk.DOWN
@@ -84,12 +87,15 @@ class Exposure(NamedTuple):
         return not workload.is_dns, _RANKS[self.risk], not self.stuck, is_sure, share, workload.owner
 
     def advice(self) -> list[str]:
-        """For each bad impact, that of its widest loss. What a stuck replica advises is not repeated."""
+        """For each bad impact, that of its widest loss, and that for spot, against which no spread helps.
+
+        What a stuck replica advises is not repeated.
+        """
         widest_last = sorted(self.cases, key=lambda it: (it.failure.nodes, it.failure.key != names.HOSTNAME))
-        effects = [each.effect for each in widest_last]
-        by_impact = {each.impact: each.advice for each in effects}
-        said = {"", *(why.advice for each in effects for why in each.stuck)}
-        advice = (by_impact.get(each, "") for each in Impact if each is not Impact.DEGRADED)
+        found = {(it.effect.impact, it.failure.is_spot): it.effect.advice for it in widest_last}
+        said = {"", *(why.advice for each in self.cases for why in each.effect.stuck)}
+        bad = [each for each in Impact if each is not Impact.DEGRADED]
+        advice = (found.get((impact, is_spot), "") for is_spot in (False, True) for impact in bad)
         return [each for each in dict.fromkeys(advice) if each not in said]
 
     def outcomes(self) -> list[list[Case]]:

@@ -16,6 +16,7 @@ from podspread.policies.simulation.remedies.allowance import Allowance
 from podspread.policies.simulation.remedies.more_nodes import Shortage, nodes_to_add
 from podspread.policies.simulation.remedies.pools import Pools
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.split import spot_nodes
 from podspread.policies.workloads.workload import Workload
 
 
@@ -44,24 +45,26 @@ def run_drill(
     snapshot = scope.snapshot
 
     def again(keys: list[str]) -> list[Failure]:
-        every_loss, _ = losses_for([*lose, *keys], snapshot.nodes)
+        every_loss, _ = losses_for([*lose, *keys], scope)
         return _simulate(scope, every_loss, nodes_removed=nodes_removed).failures
 
     with ExitStack() as stack:
         assumed = stack.enter_context(after_moves(after, snapshot)) if after else []
-        losses, warnings = losses_for(lose, snapshot.nodes)
+        losses, warnings = losses_for(lose, scope)
         found = _simulate(scope, losses, nodes_removed=nodes_removed, shown=shown, progress=progress)
         failures, warnings = found.failures, [*assumed, *warnings, *found.warnings]
         thorough = len(losses) == 1 or not found.is_every_workload
         allowance = Allowance(snapshot, thorough=thorough)
         for at, shortage in sorted(found.shortages.items(), key=lambda it: -len(it[1].lost)):
-            nodes = nodes_to_add(shortage, scope, allowance, nodes_removed=nodes_removed)
+            removed = nodes_removed or losses[at].is_spot
+            nodes = nodes_to_add(shortage, scope, allowance, nodes_removed=removed)
             failures[at] = failures[at]._replace(nodes_to_add=nodes)
         if fixes:
             finder = FixFinder(failures, scope, again, Allowance(snapshot, thorough=thorough))
             warnings += finder.offer(is_complete=found.is_every_workload and not lose)
         zones = {node.name: zone for node in snapshot.nodes if (zone := zone_of(node))}
-    return Drill(failures, found.workloads, warnings, zones, nodes_removed)
+        spot = frozenset(node.name for node in spot_nodes(scope))
+    return Drill(failures, found.workloads, warnings, zones, spot, nodes_removed)
 
 
 def _simulate(

@@ -20,7 +20,7 @@ from podspread.policies.model.pause import Pause, pause_in
 from podspread.policies.moves.facts import Need
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
 from podspread.policies.skew.groups import SiblingGroup
-from podspread.policies.skew.split import unreadable_minimum
+from podspread.policies.workloads.split import unreadable_minimum
 
 _LONGEST_DRAIN = 3600  # By default, no managed provider waits longer for a node.
 _RETRY_IN_A_DRAIN = 60

@@ -32,7 +32,7 @@ def find_risks(
 
 def _losses(kind: LossKind, context: Context) -> list[Loss]:
     try:
-        return losses_for([kind], context.snapshot.nodes)[0]
+        return losses_for([kind], context)[0]
     except InputError:  # No node has a zone, or none is spot.
         return []
 

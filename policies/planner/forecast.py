@@ -21,9 +21,9 @@ from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import groups_of, label_mistakes
 from podspread.policies.skew.layout import Layout, layout_of
-from podspread.policies.skew.split import minimum_mistakes
 from podspread.policies.skew.zones.tally import ZoneTally
 from podspread.policies.workloads.owners import top_owner
+from podspread.policies.workloads.split import minimum_mistakes
 
 Progress = Callable[[int, int], None]  # Skewed groups done, and in all.
 

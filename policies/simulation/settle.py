@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -44,13 +46,24 @@ class Simulation:
         self._pending: dict[Workload, list[Replica]] = {}
         self._starting: dict[str, list[Replica]] = {}
         self._settle_what_is_under_way()
-        self._controller = None if nodes_removed else NodeController(snapshot)
-        self._owners = Owners(snapshot, self._controller)
         self._queued = QueuedPods(self.replicas, scope)
         self._order = StatefulSetOrder(snapshot, self.replicas, self._queued)
         self._scheduler = Scheduler(snapshot)
         self.control_plane = ControlPlane(snapshot)
-        self.backends = Backends(snapshot, self.replicas, nodes_removed=nodes_removed)
+        self._model_lost_nodes(removed=nodes_removed)
+
+    def _model_lost_nodes(self, *, removed: bool) -> None:
+        self._controller = None if removed else NodeController(self._snapshot)
+        self._owners = Owners(self._snapshot, self._controller)
+        self.backends = Backends(self._snapshot, self.replicas, nodes_removed=removed)
+
+    @cached_property
+    def removing_nodes(self) -> "Simulation":
+        """The simulation of the same cluster in which lost nodes are deleted."""
+        other = copy(self)
+        if self._controller:
+            other._model_lost_nodes(removed=True)
+        return other
 
     def lose(self, lost: NodeSet, progress: Progress = lambda share: None) -> Aftermath:
         """What is left once nothing more changes. Costs about as much as the lost nodes have pods.

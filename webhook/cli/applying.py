@@ -26,7 +26,8 @@ def apply(
         manifests = merged_with(scope.snapshot, documents, namespace=namespace or "default")
     except InputError as error:
         raise InputError(f"{', '.join(map(name_of, paths))}: {error}") from None
-    keys = [*dict.fromkeys(key for key in (*keys, names.ZONE) if key != names.HOSTNAME), names.HOSTNAME]
+    last = (names.HOSTNAME, names.SPOT) if names.SPOT in keys else (names.HOSTNAME,)
+    keys = [*dict.fromkeys(key for key in (*keys, names.ZONE) if key not in last), *last]
     verdict = judge(manifests, scope, check, keys)
     stack = click.get_current_context().with_resource(ExitStack())
     stack.enter_context(rolled_out(manifests, scope, Luck.SPREAD, keys))

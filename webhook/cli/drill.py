@@ -1,4 +1,4 @@
-"""`podspread drill`: what losing each zone, each node or any labelled nodes would do."""
+"""`podspread drill`: what losing each zone, each node, the spot nodes or any labelled nodes would do."""
 
 import gc
 import sys
@@ -12,7 +12,7 @@ import click
 from podspread.policies import kinds
 from podspread.policies.drills import run_drill
 from podspread.policies.drills.checks import CHECKS, concerns, fails
-from podspread.policies.drills.losses import SHORT_KEYS, losses_for
+from podspread.policies.drills.losses import SHORT_KEYS, key_of, losses_for
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.workloads.scope import Scope
@@ -45,7 +45,8 @@ _NEEDED_TO_PASS = {
     metavar="KEY[=VALUE]",
     shell_complete=lambda _context, _option, start: [each for each in SHORT_KEYS if each.startswith(start)],
     help="Each value of this node label in turn, or the nodes with this value; several values are lost "
-    "together. `zone` and `node` are short for the usual keys, and are the default.",
+    "together. `zone` and `node` are short for the usual keys, and `spot` removes every spot node at once. "
+    "These three are the default.",
 )
 @namespace_option
 @click.option("--after-plan", is_flag=True, help="As the cluster would be after the moves of `plan`.")
@@ -98,16 +99,16 @@ def drill(
             policy=policy,
             **source,
         )
-        losses_for(lose, subject.snapshot.nodes)  # A mistake should not wait for the plan.
+        scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
+        losses, _ = losses_for(lose, scope)  # A mistake should not wait for the plan.
         shown, detailed = partial(_is_chosen, namespace, workload), everything or bool(workload)
         run = partial(
             run_drill, lose=lose, nodes_removed=nodes_removed, shown=shown, progress=progress.drilling
         )
-        scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
         checks, verdict = dict.fromkeys(fail_on or CHECKS), None
         if files:  # They may take the room of other namespaces, so those are checked too.
             every = partial(run, scope, shown=partial(is_named, workload), fixes=False)
-            keys = [SHORT_KEYS.get(key, key) for key, _, _ in (each.partition("=") for each in lose)]
+            keys = [*map(key_of, lose), *(each.key for each in losses if each.is_spot)]
             verdict = apply(files, scope, lambda: concerns(every(), checks), namespace=namespace, keys=keys)
             subject.warnings.extend(verdict.warnings)
         plan = subject.planner(progress, policy)(now=time.time()) if plans else None

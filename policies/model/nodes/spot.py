@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from podspread.policies.model import Node, Requirement, Selector
+from podspread.policies.model import Node, Requirement, Selector, Spec
+from podspread.policies.model.selectors import NodeTerm
 
 # The default of the key `spotNodes`. Several providers put no label on their other nodes.
 PROVIDERS_SPOT_NODES = tuple(
@@ -21,3 +22,20 @@ PROVIDERS_SPOT_NODES = tuple(
 
 def is_spot(node: Node, spot_nodes: Sequence[Selector] = PROVIDERS_SPOT_NODES) -> bool:
     return any(selector.matches(node.labels) for selector in spot_nodes)
+
+
+def requires_spot(spec: Spec, spot_nodes: Sequence[Selector]) -> bool:
+    """Whether the pod's node selector and required node affinity allow only what `spot_nodes` select."""
+    terms = (term.match_expressions for term in spec.node_terms or [NodeTerm()])
+    return all(
+        any(_implies((*spec.node_selector.requirements, *term), selector) for selector in spot_nodes)
+        for term in terms
+    )
+
+
+def _implies(required: Sequence[Requirement], selector: Selector) -> bool:
+    def is_met(wanted: Requirement) -> bool:
+        named = (it for it in required if (it.key, it.operator) == (wanted.key, "In"))
+        return wanted in required or any(all(map(wanted.accepts, it.values)) for it in named)
+
+    return all(map(is_met, selector.requirements))

@@ -3,8 +3,9 @@ import pytest
 from podspread.policies.config.pods_or_share import parse_min_on_demand
 from podspread.policies.errors import InputError
 from podspread.policies.skew.groups import groups_of
-from podspread.policies.skew.split import Split, splits_of
+from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.split import Split
 from tests.policies.scenes import Scene, ago, config, messages, reasons
 
 SPOT = {"karpenter.sh/capacity-type": "spot"}

@@ -97,6 +97,49 @@ def test_a_check_fails_on_what_manifests_force(cluster, command, manifests, forc
     assert found(applied(cluster, command, manifests, exits=int(bool(forced)))["forced"]) == forced
 
 
+SPOT = {"karpenter.sh/capacity-type": "spot"}
+FLOOR = {"podspread.dev/min-on-demand": "1"}
+
+
+@pytest.mark.parametrize(
+    ("manifests", "forced", "by_chance"),
+    [
+        ([app("new", 2, nodeSelector=SPOT)], ["down new"], []),
+        ([app("new", 2)], [], ["down new"]),
+        ([with_metadata(app("new", 2), annotations=FLOOR)], [], []),
+        (
+            [with_metadata(app("new", 2), annotations=FLOOR | {"podspread.dev/paused": "true"})],
+            [],
+            ["down new"],
+        ),
+        ([with_metadata(app("new", 2, nodeSelector=SPOT), annotations=FLOOR)], ["down new"], []),
+        ([app("new", 2, cpu="1"), app("next", 2, cpu="1")], [], ["down new", "down next"]),
+        ([app("web", 2)], [], ["down web"]),
+        ([with_metadata(app("web", 2), annotations=FLOOR)], [], []),
+    ],
+    ids=[
+        "it requires spot",
+        "no rule",
+        "a floor",
+        "a floor that is not kept",
+        "a floor that cannot be met",
+        "room off spot for one of each",
+        "scaled in",
+        "scaled in, with a floor",
+    ],
+)
+def test_what_manifests_force_onto_spot_or_leave_to_chance(tmp_path, manifests, forced, by_chance):
+    scene = Scene()
+    scene.node("a1", cpu="2500m")
+    for node in ("b1", "c1"):
+        scene.node(node, labels=SPOT)
+    scene.deployment("web", {"a1": 1, "b1": 1, "c1": 1})
+
+    verdict = applied(saved(scene, tmp_path), (*DOWN, "--lose", "spot"), manifests, exits=int(bool(forced)))
+
+    assert (found(verdict["forced"]), found(verdict["leftToChance"])) == (forced, by_chance)
+
+
 def saved(scene, tmp_path):
     (path := tmp_path / "scene.json").write_text(json.dumps(scene.objects))
     return path

@@ -31,6 +31,19 @@ def test_a_drill_fails_what_fails_its_check_and_skips_a_lone_replica():
     assert [root.get(each) for each in ("tests", "failures", "skipped")] == ["2", "1", "1"]
 
 
+def test_the_default_drill_fails_a_workload_that_is_all_on_spot():
+    scene = Scene("c1")
+    for node in ("a1", "b1"):
+        scene.node(node, labels={"karpenter.sh/capacity-type": "spot"})
+    scene.deployment("web", {"a1": 1, "b1": 1})
+    arguments = ("drill", "--fail-on", "down", "--cluster", "-", "-o", "junit")
+
+    root = ElementTree.fromstring(podspread(*arguments, stdin=json.dumps(scene.objects), exits=1).stdout)
+
+    assert cases(root, "failure") == ["Deployment shop/web"]
+    assert "Without the spot nodes, it goes down." in root.find(".//failure").get("message")
+
+
 def test_a_check_that_finds_nothing_has_a_case_that_passes():
     root = report("drill", "web", "--fail-on", "down", exits=0)
 

@@ -12,6 +12,7 @@ import jinja2
 from podspread.policies import names
 from podspread.policies.drills import Drill
 from podspread.policies.drills.cluster import ClusterFinding, ClusterReason
+from podspread.policies.drills.losses import SPOT
 from podspread.policies.drills.report import Effect, Failure
 from podspread.policies.drills.risk import Concern, Outlook, by_concern, outlooks, worst_by_key
 from podspread.policies.model import OwnerRef
@@ -52,7 +53,7 @@ class Question(NamedTuple):
 
 
 class _Cell(NamedTuple):
-    """A workload in one zone."""
+    """A workload in one zone, or on spot."""
 
     zone: str
     replicas: int
@@ -95,6 +96,11 @@ class _Side(_Findings):
         effects = {failure.domain: effect for failure, effect in cases if failure.key == names.ZONE}
         return [_Cell(zone, counts[zone], effects.get(zone)) for zone in zones]
 
+    def on_spot(self, owner: OwnerRef) -> _Cell:
+        cases = exposure.cases if (exposure := self.of(owner).exposure) else []
+        replicas = sum(each.node in self.drill.spot_nodes for each in self.workloads[owner].replicas)
+        return _Cell(SPOT, replicas, next((effect for failure, effect in cases if failure.is_spot), None))
+
 
 class _Namespace:
     """Its workloads, worst first."""
@@ -118,6 +124,7 @@ def show_page(now: Drill, after: Drill, warnings: list[str], question: Question)
         zones=zones,
         letters=zone_letters(zones),
         not_tried=[zone for zone in zones if (names.ZONE, zone) not in sides[0].failures],
+        spot_is_tried=any(each.is_spot for each in now.failures),
         accepted=[owner for owner, it in sides[0].outlooks.items() if it.accepted and it.concerns()],
         namespaces=_namespaces(*sides),
         losses={key: [failure for failure, _ in losses] for key, losses in worst_by_key(now).items()},

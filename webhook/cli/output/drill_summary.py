@@ -165,10 +165,15 @@ def pods(effect: Effect) -> tuple[str, ...]:
 
 
 def node_model(drill: Drill) -> str:
-    return "Lost nodes are deleted." if drill.nodes_removed else "Lost nodes stay, unreachable."
+    spot = [each.is_spot for each in drill.failures]
+    if drill.nodes_removed or all(spot):
+        return "Lost nodes are deleted."
+    return f"Lost nodes stay, unreachable{', but spot is deleted' * any(spot)}."
 
 
 def loss_name(failure: Failure) -> str:
+    if failure.is_spot:
+        return "all spot nodes"
     keys, values = failure.key.split(","), failure.domain.split(",")
     keys *= len(values) if len(keys) == 1 else 1
     return some([f"{key_noun(key)} {it}" for key, it in zip(keys, values, strict=False)], most=_MOST_NAMED)
@@ -176,6 +181,8 @@ def loss_name(failure: Failure) -> str:
 
 def short_name(failure: Failure) -> str:
     """For a narrow column. A host loses its DNS domain, and a name that is still long is left out."""
+    if failure.is_spot:
+        return "spot"
     if "," in failure.domain:
         return "those nodes"
     host, noun = failure.domain.partition(".")[0], key_noun(failure.key)

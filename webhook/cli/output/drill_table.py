@@ -35,6 +35,7 @@ _WHAT_TO_DO = {
     LossRisk.BELOW_BUDGET: "spread the pods, or loosen the budget",
     LossRisk.LONE: "run two, where that is safe",
 }
+_OFF_SPOT = "set spot.minOnDemand"
 _COLOURS = {Impact.DOWN: "red", Impact.NO_QUORUM: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: ""}
 
 
@@ -117,9 +118,11 @@ def _overview(found: list[Exposure]) -> Iterator[Text]:
     rows: list[Row] = []
     for (title, colour), group in summary.by_heading(found):
         risk, sure = group[0].risk, list(filter(_surely_recovers, group))
-        title += f": {_WHAT_TO_DO[risk]}" if risk in _WHAT_TO_DO else ""
+        title += f": {advice}" if (advice := _what_to_do(group)) else ""
         if risk in (LossRisk.LONE, LossRisk.DEGRADED) and len(sure) > _MOST_RECOVERING:
             rows += [Heading(title, f"bold {colour}"), *_shortened(group, sure)]
+        elif risk is LossRisk.ON_SPOT and sum(not each.stuck for each in group) > _MOST_RECOVERING:
+            rows += [Heading(title, f"bold {colour}"), *_named_unless_stuck(group)]
         else:
             rows += layout.section((title, colour), group, _workload_row, healthy=False)
     yield BLANK
@@ -139,6 +142,16 @@ def _overview(found: list[Exposure]) -> Iterator[Text]:
     yield from layout.remarks(standing)
 
 
+def _what_to_do(group: list[Exposure]) -> str:
+    """No spread helps against the loss of the spot nodes."""
+    if (risk := group[0].risk) is LossRisk.ON_SPOT:
+        return _OFF_SPOT
+    if risk not in _WHAT_TO_DO:
+        return ""
+    on_spot = [each.worst.failure.is_spot for each in group]
+    return _OFF_SPOT if all(on_spot) else _WHAT_TO_DO[risk] + f"; for spot, {_OFF_SPOT}" * any(on_spot)
+
+
 def _shortened(group: list[Exposure], sure: list[Exposure]) -> list[Row]:
     """Only those that may not recover get a row. Of the others, those that go down are named."""
     doubtful = [each for each in group if not _surely_recovers(each)]
@@ -148,6 +161,16 @@ def _shortened(group: list[Exposure], sure: list[Exposure]) -> list[Row]:
         return [*rows, Heading(f"Until rescheduled: {named}", "", indent=1)]
     rest = f"and {len(sure):,} more" if rows else counted(len(sure), "workload")
     return [*rows, Heading(f"{rest}, which recover", "dim", indent=1)]
+
+
+def _named_unless_stuck(group: list[Exposure]) -> Iterator[Row]:
+    """Most of a cluster may be on spot, and a row for each would say the same of all."""
+    yield from layout.cut([each for each in group if each.stuck], _workload_row, most=_MOST_LONE)
+    for contended in (True, False):
+        alike = (it for it in group if not it.stuck and it.worst.effect.contended is contended)
+        if named := [name_of(each.workload.owner) for each in alike]:
+            when = "Until rescheduled, which is not sure" if contended else "Until rescheduled"
+            yield Heading(f"{when}: {some(named, most=_MOST_LONE)}", "", indent=1)
 
 
 def _surely_recovers(exposure: Exposure) -> bool:

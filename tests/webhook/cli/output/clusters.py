@@ -66,6 +66,14 @@ def realistic() -> Scene:
     return scene
 
 
+def mostly_spot() -> Scene:
+    """`realistic`, with 9 of its 13 nodes spot."""
+    scene = realistic()
+    for short in "a1 a2 b2 b3 b4 b5 c1 c2 c3".split():  # noqa: SIM905
+        scene.find("Node", host(short))["metadata"]["labels"]["karpenter.sh/capacity-type"] = "spot"
+    return scene
+
+
 def six_zones() -> Scene:
     """Their names have too little in common to be shortened."""
     zones = [f"{region}-{letter}" for region in ("australia-southeast1", "europe-west4") for letter in "abc"]
@@ -109,7 +117,7 @@ def listed(table: str) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for line in table.partition("\n Workload ")[2].partition("\n\n")[0].splitlines()[1:]:
         if not line.startswith(" "):
-            names = groups[re.sub(": (spread|run) .*", "", line)] = []
+            names = groups[re.sub(": (spread|run|set) .*", "", line)] = []
         elif line.startswith(" Until rescheduled:") or "→" not in line:
             names += re.findall(r"\b[a-z][\w-]*/([\w.-]+)", line)
         elif named := re.match(r" [\w-]+/(\S+)", line):

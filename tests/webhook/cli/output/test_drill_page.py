@@ -14,7 +14,15 @@ from tests.policies.drills.test_rescheduling import tight
 from tests.policies.scenes import Scene
 from tests.sandbox import objects
 from tests.sandbox.objects import ZONE
-from tests.webhook.cli.output.clusters import SPELLED_OUT, flowing, host, hostile, printed, realistic
+from tests.webhook.cli.output.clusters import (
+    SPELLED_OUT,
+    flowing,
+    host,
+    hostile,
+    mostly_spot,
+    printed,
+    realistic,
+)
 
 HARMLESS = {"class", "id", "href", "lang", "charset", "name", "content", "http-equiv"}
 INLINE = {"a", "b", "small", "span"}
@@ -51,6 +59,16 @@ class Page(HTMLParser):
 @pytest.fixture(scope="module")
 def page():
     return Page(realistic())
+
+
+@pytest.mark.parametrize(("arguments", "mark"), [((), "Down"), (("--lose", "zone"), "untried")])
+def test_a_box_shows_the_replicas_on_spot_and_what_losing_them_does(arguments, mark):
+    page = Page(mostly_spot(), *arguments)
+
+    assert page.marks("shop/deployment/basket")["on spot"] == mark
+    assert "on spot 6" in page.at["shop/deployment/basket"]
+    assert "on spot" not in page.marks("shop/deployment/invoices")
+    assert ("Losing all spot nodes" in page.text) == (mark == "Down")
 
 
 def test_what_the_cluster_would_lose_comes_first_and_does_not_read_as_an_outage(page):

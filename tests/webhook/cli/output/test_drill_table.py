@@ -5,7 +5,16 @@ import pytest
 
 from tests.policies.drills.gates import add_webhook
 from tests.policies.scenes import Scene, ready
-from tests.webhook.cli.output.clusters import SPELLED_OUT, flowing, host, hostile, listed, printed, realistic
+from tests.webhook.cli.output.clusters import (
+    SPELLED_OUT,
+    flowing,
+    host,
+    hostile,
+    listed,
+    mostly_spot,
+    printed,
+    realistic,
+)
 
 
 def crowded(**template):
@@ -27,6 +36,31 @@ def test_a_realistic_cluster_fits_in_70_lines_and_every_workload_at_risk_has_one
     expected = {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
     assert sorted(name for group in at_risk for name in group) == sorted(expected)
     assert (recovering, " 17 workloads, which recover" in table.splitlines()) == ([], True)
+
+
+def test_with_most_nodes_spot_it_still_fits_and_names_every_workload_at_risk():
+    table = printed("drill", mostly_spot())
+    failures = json.loads(printed("drill", mostly_spot(), "-o", "json"))["failures"]
+
+    assert len(table.splitlines()) < 70
+    outcomes = [it for each in failures for it in each["workloads"]]
+    expected = {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
+    assert expected <= {name for group in listed(table).values() for name in group}
+    assert "all spot nodes 9 15 7 1 6 3" in flowing(table)
+    assert "Down, with every Ready replica on spot nodes: set spot.minOnDemand" in table
+
+
+def test_no_spread_is_advised_against_the_loss_of_the_spot_nodes():
+    for arguments in ([], ["--all"]):
+        table = printed("drill", mostly_spot(), "--lose", "spot", *arguments)
+        assert "spread" not in table.lower().replace("podspread", "")
+
+
+def test_a_workload_gets_the_advice_for_a_zone_beside_that_for_spot():
+    table = flowing(printed("drill", mostly_spot(), "gateway/envoy-gateway"))
+
+    assert "would spread them" in table
+    assert 'Annotate it with podspread.dev/min-on-demand: "1"' in table
 
 
 def test_cluster_dns_comes_first_then_each_zone_and_then_the_worst_workloads():
