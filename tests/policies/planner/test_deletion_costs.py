@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from podspread.policies.config.pods_or_share import parse_min_on_demand
 from podspread.policies.eviction.context import Context
 from podspread.policies.names import DELETION_COST, OWN_DELETION_COST
 from podspread.policies.planner.upkeep.deletion_costs import cost_annotations, cost_below, cost_changes
@@ -189,3 +190,120 @@ def test_a_replacement_never_gets_a_cost_at_which_karpenter_takes_its_node_for_e
     scene = Scene("a1")
     scene.pod("first", "a1")["metadata"]["annotations"] = {DELETION_COST: "-2147483648"}
     assert -(2**27) < cost_below(scene.snapshot().pods) < 0
+
+
+SPOT = {"karpenter.sh/capacity-type": "spot"}
+FLOOR = "podspread.dev/min-on-demand"
+
+
+def partly_on_spot(random, *, most):
+    """And the names of its spot nodes."""
+    scene = random_scene(random, most=most)
+    spot = {name for name in sorted({node(pod) for pod in scene.pods("web")}) if random.random() < 0.6}
+    for name in spot:
+        scene.find("Node", name)["metadata"]["labels"] |= SPOT
+    return scene, spot
+
+
+def random_floor(random):
+    return random.choice([random.randint(1, 4), f"{random.randint(5, 100)}%"])
+
+
+def best_choices(pods, size, spot, minimum):
+    """The choices that come nearest to the floor."""
+
+    def shortfall(chosen):
+        return max(0, parse_min_on_demand(minimum).of(size) - sum(node(pod) not in spot for pod in chosen))
+
+    choices = list(combinations(pods, size))
+    least = min(map(shortfall, choices))
+    return [each for each in choices if shortfall(each) == least]
+
+
+def names_of(pods):
+    return sorted(pod["metadata"]["name"] for pod in pods)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_at_any_size_the_floor_is_met_if_it_can_be_with_zones_as_even_as_that_allows(seed):
+    random = Random(seed)
+    (scene, spot), minimum = partly_on_spot(random, most=10), random_floor(random)
+    configuration, pods = config(spot={"minOnDemand": minimum}), scene.pods("web")
+    for _ in range(3):
+        write_costs(scene, configuration)
+        assert write_costs(scene, configuration) == set()
+        for size in range(1, len(pods)):
+            left, allowed = survivors(pods, size, random), best_choices(pods, size, spot, minimum)
+            assert names_of(left) in map(names_of, allowed)
+            assert crowding(left)[0] == min(crowding(each)[0] for each in allowed)
+        random.choice(pods)["spec"]["nodeName"] = node(random.choice(pods))
+
+
+def test_a_share_does_not_crowd_the_few_on_demand_nodes_sooner_than_it_must():
+    scene = Scene("a0", "b0", "c0")
+    spot = [f"{zone}{number}" for zone in "abc" for number in range(1, 8)]
+    for name in spot:
+        scene.node(name, labels=SPOT)
+    scene.deployment("web", {"a0": 3, "b0": 3, "c0": 3} | dict.fromkeys(spot, 1))
+
+    write_costs(scene, config(spot={"minOnDemand": "30%"}))
+
+    on_demand = [
+        sum(node(it) not in spot for it in survivors(scene.pods("web"), n, Random(0))) for n in (9, 20)
+    ]
+    assert on_demand == [3, 6]
+
+
+def test_an_annotation_turns_costs_on_for_its_own_workload_alone_and_a_typo_takes_none_back():
+    scene = Scene("a1", "b1")
+    web = scene.deployment("web", {"a1": 2}, labels={"cluster": "one"})
+    scene.deployment("api", {"b1": 2}, labels={"cluster": "one"})
+    configuration, written = config(siblingLabels=["cluster"]), []
+    for annotations in ({FLOOR: "1"}, {FLOOR: "one"}, {}):
+        web["metadata"]["annotations"] = annotations
+        written.append(write_costs(scene, configuration))
+
+    assert written == [{"web-h1-0", "web-h1-1"}, set(), {"web-h1-0", "web-h1-1"}]
+    assert [pod["metadata"]["annotations"] for pod in scene.pods("web")] == [{}, {}]
+
+
+@pytest.mark.parametrize("kept", ["a1", "b1"])
+def test_a_pod_that_someone_wants_kept_counts_towards_the_floor_only_off_spot(kept):
+    scene = Scene("a1")
+    scene.node("b1", labels=SPOT)
+    scene.deployment("web", {"a1": 3, "b1": 3})
+    next(pod for pod in scene.pods("web") if node(pod) == kept)["metadata"]["annotations"][DELETION_COST] = (
+        "1"
+    )
+
+    write_costs(scene, config(spot={"minOnDemand": 2}))
+
+    assert sorted(map(node, survivors(scene.pods("web"), 3, Random(0)))) == ["a1", "a1", "b1"]
+
+
+def test_a_rollout_retires_the_old_on_demand_replicas_last():
+    scene = Scene("a1")
+    for name in ("b1", "c1"):
+        scene.node(name, labels=SPOT)
+    scene.revision(scene.deployment("web", {"a1": 2, "b1": 2, "c1": 2}), "h2", {"b1": 1, "c1": 1})
+
+    write_costs(scene, config(spot={"minOnDemand": 2}))
+
+    assert list(map(node, survivors(scene.pods("web")[:6], 2, Random(0)))) == ["a1", "a1"]
+
+
+@pytest.mark.parametrize("minimum", [5, "30%"])
+def test_under_a_floor_too_replacing_one_of_300_pods_costs_a_few_writes(minimum):
+    scene, configuration = Scene(), config(spot={"minOnDemand": minimum})
+    nodes = [f"{zone}{number}" for zone in "abc" for number in range(100)]
+    for name in nodes:
+        scene.node(name, labels=SPOT if int(name[1:]) >= 35 else {})
+    scene.deployment("web", dict.fromkeys(nodes, 1))
+    write_costs(scene, configuration)
+
+    for old in Random(0).sample(scene.pods("web"), 8):
+        scene.objects.remove(old)
+        written = len(write_costs(scene, configuration))
+        old["metadata"] |= {"name": f"new-{old['metadata']['name']}", "annotations": {}}
+        scene.add(old)
+        assert 1 <= written + len(write_costs(scene, configuration)) <= 12
