@@ -52,7 +52,8 @@ def test_while_nothing_changes_nothing_is_listed_or_written_but_the_lease(stage)
     wait_for(lambda: sum(it.resource == "leases" for it in audit.writes()) >= 3)
 
     asked = {(it.verb, it.resource) for it in audit.requests(user="podspread") if it.resource != "leases"}
-    assert {each for each in asked if each[0] != "watch"} == set()
+    # A request without a resource is discovery, as after a drill.
+    assert {(verb, resource) for verb, resource in asked if verb != "watch" and resource} == set()
 
 
 def test_a_burst_that_comes_before_the_reconciler_can_end_the_steering_is_not_all_steered(stage):
