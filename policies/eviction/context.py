@@ -3,6 +3,7 @@
 from collections.abc import Container, Mapping
 
 from podspread.policies.eviction.outage import Outage
+from podspread.policies.eviction.reclaims import NodeLosses
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.ledger import Ledger
 from podspread.policies.reasons import Block
@@ -15,6 +16,7 @@ class Context(Scope, frozen=True, kw_only=True):
     ledger: Ledger = Ledger()
     outage: Outage | None = None  # The latest one.
     zones: ZoneTally | None = None  # Without it, the zones' shares break no ties.
+    node_losses: NodeLosses | None = None  # Only the reconciler can see them.
     home: str | None = None  # podspread's own namespace.
     # When each top owner was last seen to lose a pod. No Kubernetes object keeps that time.
     lost_pod_at: Mapping[OwnerRef, float] = {}

@@ -16,6 +16,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.drains import awaited_since
 from podspread.policies.eviction.outage import Outage
 from podspread.policies.eviction.rate_limits import rate_limit_waits
+from podspread.policies.model import OwnerRef
 from podspread.policies.model.pause import Pause, pause_in
 from podspread.policies.moves.facts import Need
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
@@ -24,6 +25,7 @@ from podspread.policies.workloads.split import unreadable_minimum
 
 _LONGEST_DRAIN = 3600  # By default, no managed provider waits longer for a node.
 _RETRY_IN_A_DRAIN = 60
+_WHEN_BACKING_OFF = "Wait. If it recurs, find what makes the moves fail or undoes them."
 _CORRECT_IT = "Correct or remove the annotation."
 
 
@@ -35,13 +37,23 @@ def stops(group: SiblingGroup, context: Context, need: Need = Need.REPAIR) -> It
     for top in group.owners:
         if not (last := context.ledger.last_move_of(top)):
             continue
+        if need is Need.OPTIONAL:
+            yield from filter(None, [resting(top, context)])
         hurried = last.ended < drain_began + _LONGEST_DRAIN < math.inf
         if context.now < (
             until := min(last.until, last.ended + _RETRY_IN_A_DRAIN) if hurried else last.until
         ):
             message = f"{last.failure}; no move until {clock_time(until)}"
-            advice = "Wait. If it recurs, find what makes the moves fail or undoes them."
-            yield Block(Reason.BACKING_OFF, message, advice, until)
+            yield Block(Reason.BACKING_OFF, message, _WHEN_BACKING_OFF, until)
+
+
+def resting(top: OwnerRef, context: Context) -> Block | None:
+    """The back-off of the workload's optional moves. It holds up no repair."""
+    last = context.ledger.last_move_of(top)
+    if not (last and (rest := last.rest) and context.now < rest.until):
+        return None
+    message = f"{rest.why}; only repairs until {clock_time(rest.until)}"
+    return Block(Reason.BACKING_OFF, message, _WHEN_BACKING_OFF, rest.until)
 
 
 def waits(group: SiblingGroup, context: Context, need: Need = Need.REPAIR) -> tuple[Block, ...]:

@@ -29,25 +29,32 @@ class Safety(NamedTuple):
     def lost_on(self, nodes: NodeSet) -> NodeSet:
         return nodes.selected_by_any(self.unsafe)
 
-    def for_new_node(self, source: Node, cluster: NodeSet) -> Iterator[Requirement]:
-        """Keeps a node that is yet to come safe, for the same reasons as `source` is.
+    def for_new_node(self, like: Node | None, cluster: NodeSet) -> Iterator[Requirement]:
+        """Keeps a node that is yet to come safe, for the same reasons as the safe node `like` is.
 
         A label that no node has is left out, since a provider may refuse a pod that names another's labels.
         """
         for selector in self.unsafe:
-            unmet = next(it for it in selector.requirements if not it.accepts(source.labels.get(it.key)))
-            if cluster.labelled(unmet.key):
+            all_unmet = (
+                it for it in selector.requirements if not (like and it.accepts(like.labels.get(it.key)))
+            )
+            if (unmet := next(all_unmet, None)) and cluster.labelled(unmet.key):
                 yield unmet.negated()
 
 
-def safeties_of(pod: Pod, scope: Scope) -> list[Safety]:
+def safeties_of(pod: Pod, scope: Scope, *, may_go_to_spot: bool = False) -> list[Safety]:
     """Raises CannotPredict."""
-    node = scope.snapshot.node(pod.node)
-    return [safety for safety in _possible(pod, scope) if safety.holds_on(node)] if node else []
+    if not (node := scope.snapshot.node(pod.node)):
+        return []
+    possible = (*([] if may_go_to_spot else [off_spot(scope)]), *_for_load_balancers(pod, scope))
+    return [safety for safety in possible if safety.holds_on(node)]
 
 
-def _possible(pod: Pod, scope: Scope) -> Iterator[Safety]:
-    yield Safety(scope.config.spot_nodes, "a spot node", "leave one replica fewer off spot")
+def off_spot(scope: Scope) -> Safety:
+    return Safety(scope.config.spot_nodes, "a spot node", "leave one replica fewer off spot")
+
+
+def _for_load_balancers(pod: Pod, scope: Scope) -> Iterator[Safety]:
     for service in _local_load_balancers(pod, scope):
         loss = f"take it out of reach of Service {service}, whose externalTrafficPolicy is Local"
         yield Safety(_OUTSIDE_LOAD_BALANCERS, "a node that is excluded from load balancers", loss)

@@ -16,10 +16,11 @@ class Places(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Pin(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Required rules that keep a replacement Pending until an autoscaler adds a node for it."""
+    """Required rules that keep a replacement off spot, or Pending until an autoscaler adds a node for it."""
 
     requirements: tuple[Requirement, ...] = ()  # On the node's labels. Never the hostname.
     own_node: bool = False  # It gets the `own_node_rule` too.
+    min_domains: int = 2  # For that rule: one more than the nodes that meet the requirements.
 
 
 class Steering(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,8 +30,8 @@ class Steering(msgspec.Struct, frozen=True, kw_only=True):
     pin: Pin | None = None
 
 
-def own_node_rule(pod: Pod) -> Constraint | None:
-    """Keeps the pod off the one node that has all its siblings. None if the pod cannot take the rule.
+def own_node_rule(pod: Pod, pin: Pin) -> Constraint | None:
+    """Keeps the pod off the nodes that have a sibling. None if the pod cannot take the rule.
 
     Karpenter adds no node for a pod that names hostnames, and required anti-affinity would keep every
     later sibling off the new node. A spread constraint binds only the pod that has it.
@@ -43,6 +44,6 @@ def own_node_rule(pod: Pod) -> Constraint | None:
         required=True,
         max_skew=1,
         selector=Selector.of({names.TEMPLATE_HASH: revision}),
-        min_domains=2,
+        min_domains=pin.min_domains,
         honors_taints=True,
     )

@@ -5,11 +5,25 @@ from msgspec.structs import replace
 from podspread.policies.backoff import Backoff
 from podspread.policies.config.schema import Config
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.moves.facts import Ending, Mark, Result
-from podspread.policies.moves.ledger import FOR_SPREAD, HOUR, LastMove, Ledger, MoveRecord, Phase
+from podspread.policies.moves.facts import Ending, Mark, Need, Result
+from podspread.policies.moves.ledger import (
+    DAY,
+    FOR_SPREAD,
+    HOUR,
+    LastMove,
+    Ledger,
+    MoveRecord,
+    Peak,
+    Phase,
+    Rest,
+)
 from podspread.policies.moves.state_machine import Step
 
 _BACK_OFF = Backoff(first=60, longest=HOUR)
+_AFTER_A_FAILURE, _AFTER_UNDOING = (
+    Backoff(first=60, longest=DAY),
+    Backoff(first=HOUR, longest=7 * DAY),
+)  # Rests.
 _FAILING_NAMESPACES = 3
 
 
@@ -42,16 +56,17 @@ def marked(ledger: Ledger, top: OwnerRef, purpose: str, *, generation: int, now:
     return before.mark_of(purpose) if before.generation == generation else ()
 
 
-def undone(ledger: Ledger, top: OwnerRef, now: float) -> LastMove:
-    """What to store when the workload's last move has been undone. It backs off from the second time."""
-    before = _recent(ledger, top, now)
-    return LastMove(
-        workload=top,
-        ended=now,
-        failure="something keeps undoing its moves",
-        until=now + _BACK_OFF.after(before.undone) if before.undone else 0,
-        undone=before.undone + 1,
-    )
+def undone(ledger: Ledger, top: OwnerRef, need: Need, now: float) -> LastMove:
+    """What to store when the workload's last move has been undone. Repairs back off the second time."""
+    before, why = _recent(ledger, top, now), "something keeps undoing its moves"
+    if need is Need.OPTIONAL:
+        times = (before.rest or Rest()).undone + 1
+        rest = Rest(
+            why="something has undone its last move", until=now + _AFTER_UNDOING.after(times), undone=times
+        )
+        return replace(before, marks={}, rest=rest)
+    until = now + _BACK_OFF.after(before.undone) if before.undone else 0
+    return replace(before.lasting(now), failure=why, until=until, undone=before.undone + 1)
 
 
 def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Config, now: float) -> Ledger:
@@ -60,16 +75,14 @@ def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Confi
         case Result.SUCCEEDED:
             if move.request:
                 ledger = ledger.with_bought_node(move, ending.node, now)
-            last = LastMove(
-                workload=move.workload,
-                ended=now,
-                generation=move.generation,
-                crowding=ending.marks.get(FOR_SPREAD, ()),
-                marks={name: it for name, it in ending.marks.items() if name != FOR_SPREAD},
-                undone=before.undone,
-            )
+            last = _succeeded(before, move, ending, now)
             halts = ledger.halts if now < ledger.halted_until else 0
             return replace(ledger.with_last_move(last), halts=halts)
+        case Result.MISSED | Result.ROLLED_BACK | Result.SUPERSEDED if move.optional:
+            rest = before.rest or Rest()
+            until = now + _AFTER_A_FAILURE.after(failures := rest.failures + 1)
+            rest = replace(rest, why=ending.message, until=until, failures=failures)
+            return ledger.with_last_move(replace(before, rest=rest))
         case Result.MISSED | Result.ROLLED_BACK | Result.SUPERSEDED:
             return ledger.with_last_move(_backed_off(before, ending.message, now))
         case Result.FAILED:
@@ -78,21 +91,31 @@ def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Confi
     return ledger
 
 
+def _succeeded(before: LastMove, move: MoveRecord, ending: Ending, now: float) -> LastMove:
+    """An evacuation leaves no marks of its own. It may be how an autoscaler undoes the move before it."""
+    kept = before.lasting(now)
+    marks = {name: mark for name, mark in ending.marks.items() if name != FOR_SPREAD}
+    higher = move.raises_floor and not (kept.peak and kept.peak.replicas > move.replicas)
+    return replace(
+        kept,
+        generation=move.generation,
+        crowding=ending.marks.get(FOR_SPREAD, ()),
+        marks=marks or (before.marks if before.generation == move.generation else {}),
+        undone=before.undone,
+        rest=replace(kept.rest, failures=0) if kept.rest and move.optional else kept.rest,
+        peak=Peak(move.replicas, now + DAY) if higher else kept.peak,
+    )
+
+
 def _recent(ledger: Ledger, top: OwnerRef, now: float) -> LastMove:
-    last = ledger.last_move_of(top)
-    return last if last and last.recent(now) else LastMove(workload=top, ended=now)
+    last = ledger.last_move_of(top) or LastMove(workload=top, ended=now)
+    return last if last.recent(now) else last.lasting(now)
 
 
 def _backed_off(before: LastMove, failure: str, now: float) -> LastMove:
     failures = before.failures + 1
-    return LastMove(
-        workload=before.workload,
-        ended=now,
-        failure=failure,
-        failures=failures,
-        until=now + _BACK_OFF.after(failures),
-        undone=before.undone,
-    )
+    until = now + _BACK_OFF.after(failures)
+    return replace(before.lasting(now), failure=failure, failures=failures, until=until, undone=before.undone)
 
 
 def _halted_if_widespread(ledger: Ledger, config: Config, now: float) -> Ledger:

@@ -59,6 +59,7 @@ class Fact(Flag):
     CREATED = auto()  # The replacement exists.
     UNSCHEDULED = auto()  # It has no node.
     SCHEDULED = auto()
+    PINNED_OUT = auto()  # It is pinned for a target that exists, and the scheduler has found it no node.
     READY = auto()
     WAS_READY = auto()  # The record says since when.
     BETTER = auto()  # It is Ready where it serves the move's purpose, or the old pod's node is being drained.

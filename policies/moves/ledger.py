@@ -26,6 +26,7 @@ DAY = 24 * HOUR
 _LAST_MOVES_BYTES = 400_000  # Keeps the ledger well within a ConfigMap's 1 MiB, however long names are.
 _MOST_FINISHED = 100  # While the history cannot be written, older ones are dropped.
 _LONGEST_NAME = 253
+_DID_NOT_HELP = "its last move did not help"
 
 
 class Phase(StrEnum):
@@ -91,13 +92,15 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     evacuation: bool = False  # This and `optional` store the purpose's `Need`.
     optional: bool = False
     request: NodeRequest | None = msgspec.field(default=None, name="room")
+    pin: Pin | None = None  # For a target that exists. A `request` has its own.
+    raises_floor: bool = False  # It takes a replica off spot that the floor needs.
     replacement: str = ""  # Its name, once it has been seen.
     ready_at: float = 0  # When a surge first saw its replacement Ready.
     why: str = ""  # Such as "zones 4/2/0 to 3/2/1".
 
     @property
     def steering(self) -> Steering:
-        nominee, pin = self.target if self.nominate else "", self.request.pin if self.request else None
+        nominee, pin = self.target if self.nominate else "", self.request.pin if self.request else self.pin
         return Steering(move=self.id, places=self.places, nominee=nominee, pin=pin)
 
     @property
@@ -127,6 +130,22 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
         return min(new, key=lambda pod: (steering_move(pod) != self.id, pod.created, pod.name), default=None)
 
 
+class Rest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A back-off that holds only optional moves. It is remembered for a day after its end."""
+
+    why: str = ""
+    until: float = 0
+    failures: int = 0  # In a row.
+    undone: int = 0
+
+
+class Peak(msgspec.Struct, frozen=True):
+    """The most replicas that a workload lately had when its floor needed a move."""
+
+    replicas: int
+    until: float
+
+
 class LastMove(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     """How a workload's last move went."""
 
@@ -140,11 +159,27 @@ class LastMove(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_d
     crowding: Mark = ()  # The spread's mark.
     marks: Mapping[str, Mark] = {}  # The other purposes'.
     undone: int = 0  # How many of its moves something has undone.
+    rest: Rest | None = None  # This and `peak` outlast later moves.
+    peak: Peak | None = None
 
     @property
     def short_until(self) -> float:
         """Until then, a missing replica is blamed on the failed move. Later, on a scale-in."""
         return self.ended + DAY if self.replicas_before else 0
+
+    def lasting(self, now: float) -> "LastMove":
+        """Only what outlasts later moves, and still matters."""
+        rest = self.rest if self.rest and now < self.rest.until + DAY else None
+        peak = self.peak if self.peak and now < self.peak.until else None
+        return LastMove(workload=self.workload, ended=now, rest=rest, peak=peak)
+
+    def still_matters(self, now: float) -> bool:
+        ends = (
+            self.short_until,
+            self.rest.until + DAY if self.rest else 0,
+            self.peak.until if self.peak else 0,
+        )
+        return self.recent(now) or now < max(ends)
 
     def mark_of(self, purpose: str) -> Mark:
         return self.crowding if purpose == FOR_SPREAD else self.marks.get(purpose, ())
@@ -167,6 +202,7 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     halted_until: float = 0  # Moves failed in several namespaces.
     halts: int = 0
     outage_at: float = 0  # Kept here, because dead nodes get deleted.
+    reclaimed_at: float = 0  # Likewise, for spot nodes.
     no_surge_until: float = 0  # Set before an upgrade that takes the right to surge away.
     room_requests: tuple[Spent, ...] = ()
     bought: Mapping[str, BoughtNodes] = {}  # By `key_of` the workload.
@@ -235,7 +271,7 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         kept = [
             (other, each)
             for other, each in self.last_moves.items()
-            if other != key and (last.ended < each.short_until or each.recent(last.ended))
+            if other != key and each.still_matters(last.ended)
         ]
         kept.append((key, last))
         sizes = accumulate(len(msgspec.json.encode(each)) for each in reversed(kept))
@@ -275,7 +311,11 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
             for key, move in self.moves.items()
         }
         last_moves = {
-            key: replace(last, failure=last.failure and "its last move did not help")
+            key: replace(
+                last,
+                failure=last.failure and _DID_NOT_HELP,
+                rest=last.rest and replace(last.rest, why=_DID_NOT_HELP),
+            )
             for key, last in self.last_moves.items()
         }
         return replace(self, moves=moves, last_moves=last_moves, finished=())

@@ -37,6 +37,7 @@ def observe(move: MoveRecord, scope: Scope, last: ActionResult) -> Observation:
         Fact.CREATED: new,
         Fact.UNSCHEDULED: new and not new.node,
         Fact.SCHEDULED: new and new.node,
+        Fact.PINNED_OUT: move.pin and new and new.unschedulable and not new.node,
         Fact.READY: new and new.ready_since is not None,
         Fact.WAS_READY: move.ready_at,
     }

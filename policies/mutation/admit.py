@@ -139,7 +139,7 @@ def _pin(patch: Patch, pod: Pod, pin: Pin, applied: Applied) -> Applied:
     if pin.requirements:
         terms = msgspec.json.decode(msgspec.json.encode(narrowed(pod.spec.node_terms, pin.requirements)))
         patch.put((*_AFFINITY, "nodeAffinity", REQUIRED), {"nodeSelectorTerms": terms})
-    if not (pin.own_node and (rule := own_node_rule(pod))):
+    if not (pin.own_node and (rule := own_node_rule(pod, pin))):
         return applied
     patch.append(_CONSTRAINTS, _constraint(rule))
     return replace(applied, rules=(*applied.rules, AddedRule.of(rule)))

@@ -2,11 +2,9 @@
 
 from msgspec.structs import replace
 
-from podspread.policies import names
-from podspread.policies.config.schema import MoveMethod
+from podspread.policies.config.schema import MoveMethod, Policy
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.protections import protection
-from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Selector
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.moves.facts import Need
@@ -29,6 +27,11 @@ _OR_EVICT_FIRST = {
     MoveMethod.AUTO: " Or add a PodDisruptionBudget that allows one disruption, and podspread evicts first.",
     MoveMethod.SURGE_ONLY: " Or let podspread evict first with rebalance.method: surge.",
 }
+
+
+def with_room_advice(block: Block, policy: Policy) -> Block:
+    needs = "" if policy.rebalance.surges else " It needs another rebalance.method than evict."
+    return block if policy.rebalance.request_room else replace(block, advice=block.advice + _TRY_ROOM + needs)
 
 
 class Attempt:
@@ -63,16 +66,15 @@ class Attempt:
         pod, source, nodes = self._pod, self._departure.source, self._snapshot.nodes
         if source.cordoned or self._group.siblings != pod.controller or not self._simulated:
             return None
-        for safety in safeties_of(pod, self._context):
+        for safety in self._reservations.spot.safeties_of(pod, self._group):
             if not (unsafe := safety.lost_on(nodes)):
                 continue
             spec = authored(pod)
             evicts = not self._group.policy.rebalance.surges or SURGE.obstacle(pod, self._context)
             only_unsafe = not self._departure.helping(open_nodes(spec, self._snapshot) - unsafe)
             if only_unsafe or (evicts and unsafe.usable_by(spec)):
-                keys = {each.key for each in self._occupancy.layout.spreads} - {names.HOSTNAME}
-                domains = Selector.of({key: source.labels[key] for key in keys & source.labels.keys()})
-                return nodes.selected_by(domains) - unsafe if keys <= source.labels.keys() else None
+                beside = self._occupancy.beside(source)
+                return beside and beside - unsafe
         return None
 
     def evacuation(self) -> Move | Block:
@@ -109,7 +111,7 @@ class Attempt:
         if isinstance(surged, Move) or (obstacle and not obstacle.may_evict):
             return surged
         if self.full:
-            return surged if rebalance.request_room else self._with_room_advice(surged, nodes)
+            return self._with_room_advice(surged, nodes)
         if self._may_evict_first():
             evicted = self._try(nodes, EVICT)
             return evicted if obstacle or isinstance(evicted, Move) else surged
@@ -130,12 +132,8 @@ class Attempt:
         )
 
     def _with_room_advice(self, block: Block, nodes: NodeSet) -> Block:
-        if not self._departure.helps_beyond(names.HOSTNAME, nodes):
-            return block
-        needs = (
-            "" if self._group.policy.rebalance.surges else " It needs another rebalance.method than evict."
-        )
-        return replace(block, advice=block.advice + _TRY_ROOM + needs)
+        would_do = self._purpose.a_new_node_would_do(self._leaving, nodes)
+        return with_room_advice(block, self._group.policy) if would_do else block
 
     def _try(self, nodes: NodeSet, method: Method) -> Move | Block:
         if block := method.budget_refusal(self._pod, self._snapshot):
@@ -147,8 +145,10 @@ class Attempt:
 
     def _simulate(self, new: Pod, nodes: NodeSet, method: Method) -> Move | Block:
         old, wishes, self._simulated = self._pod, [], True
-        for limit in limits(old, new, self._occupancy, self._context, self._reservations):
-            if limit.soft and self._purpose.need is Need.FORCED:
+        spot, group, forced = self._reservations.spot, self._group, self._purpose.need is Need.FORCED
+        off_spot = spot.should_leave_spot(old, group) and not nodes & spot.nodes
+        for limit in limits(old, new, self._occupancy, self._context, self._reservations, off_spot=off_spot):
+            if limit.soft and forced:
                 wishes.append(limit.allowed)
             elif nodes & limit.allowed:
                 nodes &= limit.allowed
@@ -157,7 +157,7 @@ class Attempt:
                 return Block(limit.reason, message, self._purpose.advise(limit.remedy))
         if method is EVICT and (block := self._purpose.why_not_evict_first(self._leaving)):
             return block
-        if risk := method.risk(old, new, self._context):
+        if risk := method.risk(old, new, spot.safeties_of(old, group), self._context):
             return risk
         with self._snapshot.fork() as trial:
             method.depart(old, trial)
@@ -170,12 +170,18 @@ class Attempt:
             for block, contested in self._reservations.contested(new):
                 if not (nodes := nodes - contested):
                     return block
+            for block, too_soon in spot.waits(old, group):
+                if not (forced or nodes - too_soon):
+                    return block
+                nodes = nodes - too_soon or nodes
             for wish in wishes:
                 nodes = nodes & wish or nodes
             change, places = self._departure.best(nodes)
-            places = self._in_emptiest_zone(places)
+            places = self._in_emptiest_zone(spot.preferred(old, group, places))
             target = self._likeliest(new, places)
-        return Move(method, old, new, self._departure.source, target, places, change, self._purpose)
+        if pin := spot.pin_for(old, group, target) if method is SURGE else None:
+            places = places.selected_by(Selector(pin.requirements))
+        return Move(method, old, new, self._departure.source, target, places, change, self._purpose, pin=pin)
 
     def _describe(self, nodes: NodeSet) -> tuple[str, NodeSet]:
         return self._purpose.describe(self._leaving, nodes)

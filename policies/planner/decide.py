@@ -33,14 +33,21 @@ from podspread.policies.planner.evacuation import (
 )
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.new_nodes.trial import move_to_new_node
-from podspread.policies.planner.new_nodes.wanted import Request, requests_for_spread, shares_one_node
+from podspread.policies.planner.new_nodes.wanted import (
+    Request,
+    requests_for_floor,
+    requests_for_spread,
+    shares_one_node,
+)
 from podspread.policies.planner.purposes.evacuation import EVACUATION
+from podspread.policies.planner.purposes.floor import FLOOR
 from podspread.policies.planner.reservations import Reservations, reserved
 from podspread.policies.planner.search.occupancy import Occupancy
+from podspread.policies.planner.transfers import best_transfer, serving_both, transfers_wanted
 from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
-from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout, layout_of
+from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.owners import top_owner
 
 _FOR_ANY_MOVE = (kinds.NAMESPACE, kinds.DISRUPTION_BUDGET, *kinds.FOR_MOVES)  # A namespace may be paused.
@@ -53,20 +60,27 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
     layout: Layout
     move: Move | None = None  # The next move that would help.
     blocks: tuple[Block, ...] = ()  # Why there is none, or what it waits for.
+    unmet: tuple[Block, ...] = ()  # Why there is no move for a purpose that comes before this move's.
+    optional: bool = False  # The move, or the one that the `blocks` prevent, is no repair.
     undone: LastMove | None = None  # To be stored, if the workload's last move has been undone.
     error: Exception | None = None  # To be logged.
     simulated: bool = False  # The layout comes from simulated moves, which are taken to have settled.
     occupancy: Occupancy | None = None  # `plan` carries it from round to round.
 
 
-def needs_a_move(group: SiblingGroup, layout: Layout, snapshot: Snapshot) -> bool:
+def needs_a_move(group: SiblingGroup, layout: Layout, context: Context) -> bool:
     """Only such groups are passed to `decide`."""
-    return _is_uneven(group, layout) or must_evacuate(group, snapshot)
+    if _is_uneven(group, layout) or must_evacuate(group, context.snapshot):
+        return True
+    return bool(transfers_wanted(group, splits_of(group, context).values()))
 
 
-def needs_another_move(occupancy: Occupancy) -> bool:
+def needs_another_move(occupancy: Occupancy, reservations: Reservations) -> bool:
     """Like `needs_a_move`, without looking at every pod."""
-    return _is_uneven(occupancy.group, occupancy.layout) or any(pods_to_evacuate(occupancy))
+    group = occupancy.group
+    if _is_uneven(group, occupancy.layout) or any(pods_to_evacuate(occupancy)):
+        return True
+    return bool(transfers_wanted(group, reservations.spot.splits(group)))
 
 
 def decide(subjects: Iterable[Decision], context: Context, reservations: Reservations) -> list[Decision]:
@@ -79,7 +93,11 @@ def decide(subjects: Iterable[Decision], context: Context, reservations: Reserva
     def order(each: Decision) -> tuple[object, ...]:
         group = each.group
         pods = () if each.simulated else group.pods  # Reading them all in each round would slow `plan` down.
-        return urgency(group.policy, pods, context), spent[group.namespace], group.owners
+        reported, *rest = urgency(group.policy, pods, context)
+        can_wait = not (
+            _needs_repair(each, reservations) or (pods and must_evacuate(group, context.snapshot))
+        )
+        return reported, can_wait, rest, spent[group.namespace], group.owners
 
     return [_guarded(each, context, reservations) for each in sorted(subjects, key=order)]
 
@@ -111,22 +129,24 @@ def _guarded(subject: Decision, context: Context, reservations: Reservations) ->
     try:
         decision = _decide_one(subject, context, reservations)
         if move := decision.move:
-            reservations.hold(move.pod, move.replacement, move.target.name, subject.group)
+            reservations.hold(move.pod, move.replacement, move.target, subject.group)
         return decision
     except Exception as error:  # A bug that one group brings out, in a plugin too, must not stop the rest.
         return replace(subject, blocks=(failed_with(error, "simulating the move", context.now),), error=error)
 
 
 def _decide_one(subject: Decision, context: Context, reservations: Reservations) -> Decision:
-    """An evacuation comes first. Where there can be none, a move for the spread may still be possible."""
+    """An evacuation comes first. Where there can be none, another repair may still be possible."""
     occupancy = subject.occupancy or Occupancy(subject.group, subject.layout, context.snapshot)
     if not any(pods_to_evacuate(occupancy)):
         return _rebalance(subject, occupancy, context, reservations)
     decision = _evacuate(subject, occupancy, context, reservations)
-    if decision.move or not _is_uneven(subject.group, subject.layout):
+    if decision.move or not _needs_repair(subject, reservations):
         return decision
     other = _rebalance(subject, occupancy, context, reservations)
-    return other if other.move else replace(other, blocks=(*decision.blocks, *other.blocks))
+    if other.move:
+        return decision if other.optional else other
+    return replace(other, blocks=(*decision.blocks, *other.blocks))
 
 
 def _evacuate(
@@ -152,8 +172,9 @@ def _evacuate(
 def _rebalance(
     subject: Decision, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Decision:
-    group = subject.group
-    if not subject.simulated and (stops := _stops(group, context)):
+    group, subject = subject.group, replace(subject, optional=not _needs_repair(subject, reservations))
+    need = Need.OPTIONAL if subject.optional else Need.REPAIR
+    if not subject.simulated and (stops := _stops(group, context, need)):
         return replace(subject, blocks=stops)
     # The moves that were simulated so far may have been evacuations, which a pause can spare.
     if (
@@ -162,17 +183,48 @@ def _rebalance(
         and (stops := tuple(holds.pauses(group, context, evacuation=False)))
     ):
         return replace(subject, blocks=stops)
-    found = _move_for_spread(occupancy, context, reservations)
-    if isinstance(found, list):
-        return replace(subject, blocks=tuple(found))
+    found, blocks = _next_move(occupancy, context, reservations)
+    if not found:
+        return replace(subject, blocks=blocks)
+    need = found.purpose.need
+    subject = replace(subject, unmet=blocks, optional=need is Need.OPTIONAL)
     if subject.simulated:
         return replace(subject, move=found)
     if last := _undone(found, subject, context):
         context = replace(context, ledger=context.ledger.with_last_move(last))
-        if stops := _stops(group, context):
+        if stops := _stops(group, context, need):
             return replace(subject, blocks=stops, undone=last)
     waits = (*_settling(group, found, context), *_waits(group, found, context))
     return replace(subject, move=found, blocks=waits, undone=last)
+
+
+def _needs_repair(subject: Decision, reservations: Reservations) -> bool:
+    group = subject.group
+    return _is_uneven(group, subject.layout) or any(split.short for split in reservations.spot.splits(group))
+
+
+def _next_move(
+    occupancy: Occupancy, context: Context, reservations: Reservations
+) -> tuple[Move | None, tuple[Block, ...]]:
+    """The spread comes first, then the floor, then the way back. The blocks are those of earlier purposes.
+
+    No move worsens what comes before its own purpose, so every plan ends.
+    """
+    group, blocks = occupancy.group, list[Block]()
+    if _is_uneven(group, occupancy.layout):
+        if isinstance(found := _move_for_spread(occupancy, context, reservations), Move):
+            return found, ()
+        blocks += found
+    for purpose in transfers_wanted(group, reservations.spot.splits(group)):
+        found = best_transfer(purpose, occupancy, context, reservations)
+        if purpose is FLOOR and isinstance(found, list):
+            requests = requests_for_floor(occupancy, context, reservations.spot)
+            found = _ask_for_room(found, requests, occupancy, context, reservations)
+        if isinstance(found, Move):
+            return found, tuple(blocks)
+        if purpose.need is Need.REPAIR or not blocks:
+            blocks += found
+    return None, tuple(blocks)
 
 
 def _move_for_spread(
@@ -180,14 +232,18 @@ def _move_for_spread(
 ) -> Move | list[Block]:
     def ask(blocks: list[Block]) -> Move | list[Block]:
         return _ask_for_room(
-            blocks, requests_for_spread(occupancy, context), occupancy, context, reservations
+            blocks,
+            requests_for_spread(occupancy, context, reservations.spot),
+            occupancy,
+            context,
+            reservations,
         )
 
     # Once `plan` has had to ask for a node, the next move most likely needs one too. That spares the search.
     if occupancy.new_nodes and isinstance(found := ask([]), Move):
         return found
     found = best_move(occupancy, context, reservations)
-    return ask(found) if isinstance(found, list) else found
+    return ask(found) if isinstance(found, list) else serving_both(found, occupancy, context, reservations)
 
 
 def _ask_for_room(
@@ -198,9 +254,10 @@ def _ask_for_room(
     reservations: Reservations,
 ) -> Move | list[Block]:
     """Finds a move to a new node. If there is none, it adds the reasons to `blocks`."""
-    lacks_room = not blocks or any(block.reason is Reason.NO_ROOM for block in blocks)
-    if occupancy.group.policy.rebalance.request_room and lacks_room:
-        for request in requests:
+    reasons = {block.reason for block in blocks} or {Reason.NO_ROOM}
+    for request in requests if occupancy.group.policy.rebalance.request_room else ():
+        # The on-demand nodes that there are may all be in the wrong places.
+        if Reason.NO_ROOM in reasons or (request.purpose is FLOOR and Reason.WOULD_WORSEN in reasons):
             if isinstance(found := move_to_new_node(request, occupancy, context, reservations), Move):
                 return found
             blocks = [*blocks, found] if found else blocks
@@ -232,7 +289,7 @@ def _undone(move: Move, subject: Decision, context: Context) -> LastMove | None:
     purpose, ledger = move.purpose, context.ledger
     stored = marked(ledger, top, purpose.name, generation=generation, now=context.now)
     if stored and purpose.is_undone(stored, purpose.mark(top, subject.group, subject.layout, context)):
-        return undone(ledger, top, context.now)
+        return undone(ledger, top, purpose.need, context.now)
     return None
 
 

@@ -59,7 +59,7 @@ def make_plan(
     for group in groups:
         layout = layout_of(group, snapshot)
         layout = Layout(layout.spreads, node_sets.setdefault(layout.nodes, layout.nodes), layout.own_rules)
-        if needs_a_move(group, layout, snapshot):
+        if needs_a_move(group, layout, context):
             skewed.append(Decision(group, layout))
         else:
             forecasts.append(Forecast(group, layout, planned=layout))
@@ -119,7 +119,13 @@ class _Simulation:
             moved = [self._complete(each, each.move) for each in decisions if each.move]
             if moved:
                 retry, stuck = retry + stuck, []
-            if not (active := [it for it in moved if it.occupancy and needs_another_move(it.occupancy)]):
+            if not (
+                active := [
+                    it
+                    for it in moved
+                    if it.occupancy and needs_another_move(it.occupancy, self._reservations)
+                ]
+            ):
                 active, retry = [replace(each, blocks=()) for each in retry], []
             self._progress(self._done - len(active), len(self._forecasts))
         for each in stuck:

@@ -5,6 +5,7 @@ from statistics import median_high
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
+from podspread.policies.model.nodes.spot import is_spot
 from podspread.policies.model.steering import Places
 from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import MoveRecord, Newest, Phase
@@ -14,7 +15,9 @@ from podspread.policies.planner.purposes.purpose import Shift
 from podspread.policies.planner.purposes.why import why_move
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
+from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.owners import top_owner
+from podspread.policies.workloads.split import Split
 
 _MOST_PLACES = 50
 _LEAST_SAMPLE = 100  # However it is configured, the scheduler scores this many of the nodes that fit.
@@ -55,9 +58,15 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
         purpose=move.purpose.name,
         evacuation=forced,
         optional=move.purpose.need is Need.OPTIONAL,
+        raises_floor=_raises_floor(move, splits_of(group, context).get(top), context),
         why=why_move(move.purpose, shift, context, new_node=bool(move.request)),
     )
     return move.method.recorded(move, record, context)
+
+
+def _raises_floor(move: Move, split: Split | None, context: Context) -> bool:
+    from_spot, to_spot = (is_spot(node, context.config.spot_nodes) for node in (move.source, move.target))
+    return bool(split and split.short and from_spot and not to_spot)
 
 
 def _start_up_time(group: SiblingGroup) -> float:

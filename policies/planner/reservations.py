@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import NodeSet, OwnerRef, Pod
+from podspread.policies.model import Node, NodeSet, OwnerRef, Pod
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
+from podspread.policies.planner.spot_outlook import SpotOutlook
 from podspread.policies.planner.zone_outlook import ZoneOutlook
 from podspread.policies.reasons import Block, failed_with
 from podspread.policies.scheduler.filters.resources import Resources, needs_of
@@ -27,6 +28,7 @@ class Reservations:
     def __init__(self, context: Context, again: MoveRecord | None = None) -> None:
         self._context, self._snapshot = context, context.snapshot
         self.zones = ZoneOutlook(context, again)
+        self.spot = SpotOutlook(context)
         self._leaving: dict[tuple[str, str], Pod | None] = {}  # With what holds the replacement's room.
         self._pending = PendingPods(self._snapshot)
         self._to_drain: dict[str, Counter[str]] = {}  # By resource, then by node.
@@ -34,9 +36,10 @@ class Reservations:
             self._hold_open_move(move)
         self._pending.settle()
 
-    def hold(self, old: Pod, new: Pod, node: str, group: SiblingGroup) -> None:
+    def hold(self, old: Pod, new: Pod, target: Node, group: SiblingGroup) -> None:
         """Reserves room for a replacement. The old pod keeps its own room until `complete`."""
-        self.zones.add(old, node)
+        self.zones.add(old, node := target.name)
+        self.spot.add(old, target, group)
         # A placeholder costs two more changes. Use one only if the replacement would overwrite the old pod,
         # or if a sibling group of the same controller would count it.
         own = (

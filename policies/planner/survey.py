@@ -53,7 +53,7 @@ def survey(
         layout = layout_of(group, snapshot)
         if upkeep:
             found.costs += cost_changes(group, layout, context)
-        (skewed if needs_a_move(group, layout, snapshot) else even).append(Decision(group, layout))
+        (skewed if needs_a_move(group, layout, context) else even).append(Decision(group, layout))
     if skewed:
         with reserved(context) as reservations:
             # A workload whose moves keep being refused must not hold the room that another could use.

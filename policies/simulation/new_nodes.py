@@ -28,12 +28,17 @@ def is_new(node: Node) -> bool:
 
 
 def node_like(model: Node, name: str, *, meeting: Iterable[Requirement] = ()) -> Node:
-    """An empty, Ready and schedulable copy of a node, with its labels changed to meet these `In` rules."""
-    changed = {it.key: it.values[0] for it in meeting if not it.accepts(model.labels.get(it.key))}
+    """An empty, Ready and schedulable copy of a node, with its labels changed to meet these rules."""
+    labels = {**model.labels, names.HOSTNAME: name}
+    for unmet in (it for it in meeting if not it.accepts(model.labels.get(it.key))):
+        if unmet.accepts(None):
+            labels.pop(unmet.key, None)
+        else:
+            labels[unmet.key] = unmet.values[0] if unmet.values else ""
     return replace(
         model,
         name=name,
-        labels={**model.labels, **changed, names.HOSTNAME: name},
+        labels=labels,
         taints=tuple(each for each in model.taints if each != CORDON),
         cordoned=False,
         cordoned_at=0,

@@ -11,6 +11,7 @@ from typing import cast
 from podspread.policies import kinds
 from podspread.policies.config.schema import Config
 from podspread.policies.eviction.outage import changed_at, outage_inputs
+from podspread.policies.eviction.reclaims import NodeLosses
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Budget, Extra, Namespace, Node, Object, Owner, OwnerRef, Pod
 from podspread.policies.model.decoding.decode import Json, decode
@@ -63,6 +64,7 @@ class ClusterCache:
         self.snapshot = snapshot
         self.zones = ZoneTally(Scope(snapshot=snapshot, config=config))
         self.node_changed_at: dict[str, float] = {}  # When we saw each node fail or come back.
+        self.node_losses = NodeLosses()
         self.lost_pod_at: dict[OwnerRef, float] = {}  # By top owner.
         self.surged: dict[str, Pod] = {}  # By uid: the pods that have a `surge_move_of`.
         self.outage_may_differ = True
@@ -202,6 +204,7 @@ class ClusterCache:
         first = self._changes.nodes.get(name, change)
         self._changes.nodes[name] = NodeChange(first.old, change.new)
         self.outage_may_differ |= outage_inputs(change.old) != outage_inputs(change.new)
+        self.node_losses.follow(*change, self._runtime.now())
         if change.old:
             self._note_readiness(change.old, change.new)
 

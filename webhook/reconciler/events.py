@@ -71,7 +71,7 @@ class Reporter:
     def status_changed(self, top: OwnerRef, status: WorkloadStatus | None, now: float) -> None:
         episode = self._episodes.pop(top, None)
         self._unreported.pop(top, None)
-        if not status or not (status.skewed or status.blocks):
+        if not status or not (status.skewed or status.reasons):
             if episode and status:
                 log("decision", **about(top), policy=status.policy, skewed=False)
             return

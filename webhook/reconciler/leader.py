@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from podspread.policies import kinds
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.reclaims import reclaimed_at
 from podspread.policies.model import Namespace
 from podspread.policies.moves.ledger import LastMove, Ledger
 from podspread.policies.planner.forecast import namespace_mistake
@@ -106,9 +107,12 @@ class Leader:
             self._review_pending(changes, context)  # First, as pods are waiting for it.
             found = self._survey(changes, context)
             self._reporter.report_lasting(context.now)
+            reclaim_at = _unrecorded_reclaim_at(context) if changes.nodes else 0
             stale = without_old_requests(context.ledger, context) != context.ledger
         if self._writers:
             self._carry_out(found, context, self._writers)
+            if reclaim_at and not self._ledger.store.problem:
+                self._ledger.write(lambda ledger: replace(ledger, reclaimed_at=reclaim_at))
             if stale:
                 self._ledger.write(lambda ledger: without_old_requests(ledger, context))
 
@@ -186,6 +190,14 @@ def _unrecorded_outage_at(context: Context) -> float:
     at = context.outage.at if context.outage else 0
     holding = at <= context.now < at + context.config.reconciler.outage_hold
     return at if holding and at > context.ledger.outage_at else 0
+
+
+def _unrecorded_reclaim_at(context: Context) -> float:
+    """Likewise for a reclaim of spot nodes, which holds up only the moves back to spot."""
+    if not any(policy.spot.move_back for policy in context.config.policies.values()):
+        return 0
+    at = reclaimed_at(context, context.node_losses, context.now)
+    return at if at > context.ledger.reclaimed_at else 0
 
 
 def _remembering(ledger: Ledger, undone: list[LastMove], outage_at: float) -> Ledger:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.moves.facts import Result
+from podspread.policies.moves.facts import Need, Result
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason
 from podspread.policies.skew.zones.shares import Shares
@@ -99,7 +99,7 @@ def _workload_series(top: OwnerRef, status: WorkloadStatus) -> Iterator[_Series]
         yield "workload_blocked", f"{named},{_label('reason', reason)}", 1
     if status.risk_accepted:
         yield "workload_risk_accepted", named, 1
-    if status.move or Reason.BACKING_OFF in reasons:
+    if status.need is not Need.OPTIONAL and (status.move or Reason.BACKING_OFF in reasons):
         yield "workload_repairable", f"{named},{policy}", 1
 
 

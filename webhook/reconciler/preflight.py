@@ -163,7 +163,7 @@ def _agrees(live: _Live, move: MoveRecord, group: SiblingGroup, snapshot: Snapsh
 def _objection(move: MoveRecord, group: SiblingGroup, context: Context) -> Block | None:
     context = replace(context, ledger=context.ledger.without_move(move))
     layout = layout_of(group, context.snapshot)
-    if needs_a_move(group, layout, context.snapshot) and not is_outdated(move, context.snapshot):
+    if needs_a_move(group, layout, context) and not is_outdated(move, context.snapshot):
         with reserved(context, again=move) as reservations:
             [again] = decide([Decision(group, layout)], context, reservations)
         if again.blocks:
@@ -174,9 +174,10 @@ def _objection(move: MoveRecord, group: SiblingGroup, context: Context) -> Block
 
 
 def _is_the_same(move: Move, record: MoveRecord) -> bool:
-    same_way = (move.method, move.purpose.name, move.request) == (
+    same_way = (move.method, move.purpose.name, move.request, move.pin) == (
         method_of(record),
         purpose_of(record).name,
         record.request,
+        record.pin,
     )
     return same_way and move.pod.uid == record.uid and (bool(move.request) or record.target in move.places)

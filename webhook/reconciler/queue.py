@@ -11,6 +11,7 @@ from podspread.policies.eviction.rate_limits import free_slots, namespace_waits
 from podspread.policies.model import Node, OwnerRef
 from podspread.policies.model.nodes.domains import is_virtual
 from podspread.policies.model.nodes.draining import is_draining
+from podspread.policies.moves.facts import Need
 from podspread.policies.planner.decide import urgency
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Reason
@@ -43,10 +44,13 @@ class WorkQueue:
         # The burst lets a new zone be noticed at once, but not a zone that comes and goes every second.
         self._affected = SlicedSweep(Sweep(share=0.03, least_pause=0.2, burst=15))
         self._retries = SlicedSweep(Sweep(share=0.02, least_pause=0.5))
-        self._sweeps = self._changed, self._affected, self._retries
+        # Most replicas on demand wait for spot room most of the time, and nothing is at risk meanwhile.
+        self._leisurely = SlicedSweep(Sweep(share=0.002, least_pause=30))
+        self._sweeps = self._changed, self._affected, self._retries, self._leisurely
         self._pools = PoolIndex()
         self._unsettled: set[OwnerRef] = set()  # Blocked, or with a move to make.
         self._dependent: set[OwnerRef] = set()
+        self._optional: set[OwnerRef] = set()  # Unsettled, but in need of no repair.
         self._queued: dict[OwnerRef, WorkloadStatus] = {}  # Waiting for nothing but the rate limits.
         self._alarms: dict[OwnerRef, float] = {}
         self._everything_wanted = True
@@ -80,13 +84,16 @@ class WorkQueue:
         self._pools.put(top, pools)
         self._unsettled.discard(top)
         self._dependent.discard(top)
+        self._optional.discard(top)
         self._queued.pop(top, None)
         self._alarms.pop(top, None)
         if status is None:
             self.statuses.pop(top, None)
             return
         self.statuses[top] = status
-        if status.blocks or status.move:
+        if status.need is Need.OPTIONAL and status.reasons <= {Reason.NOT_ENFORCED, Reason.BACKING_OFF}:
+            self._optional.add(top)
+        elif status.blocks or status.move:
             self._unsettled.add(top)
         if status.reasons & _DEPEND_ON_OTHERS:
             self._dependent.add(top)
@@ -118,6 +125,8 @@ class WorkQueue:
             self._changed.add(self._changed_owners(changes, context))
         if changes.placements:
             self._retries.add(self._unsettled if changes.nodes else self._dependent)
+        if changes.placements or changes.measured:
+            self._leisurely.add(self._optional)
         if changes.measured:
             self._retries.add(top for top in self._unsettled if top.namespace in changes.measured)
 
@@ -141,7 +150,9 @@ class WorkQueue:
         }
         spent = context.ledger.spent_by_namespace(context.now)
         queued = [top for top in self._queued if groups[top] in allowed]
-        queued.sort(key=lambda top: (self._queued[top].urgency, spent[top.namespace]))
+        queued.sort(
+            key=lambda top: (groups[top][2] is Need.OPTIONAL, self._queued[top].urgency, spent[top.namespace])
+        )
         return islice(queued, free)
 
 

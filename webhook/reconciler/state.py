@@ -54,6 +54,7 @@ class ContextSource:
                 ledger=self.ledger.current(),
                 outage=self._latest_outage(),
                 zones=cache.zones,
+                node_losses=cache.node_losses,
                 home=self._env.installation.namespace,
                 lost_pod_at=cache.lost_pod_at,
                 surge_refused=self.surge_refused,

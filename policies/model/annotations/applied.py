@@ -34,7 +34,7 @@ class Steered(msgspec.Struct, frozen=True, omit_defaults=True):
     move: str
     terms: tuple[int, ...]  # Positions in the preferred node affinity.
     nominee: str = ""  # The node to nominate before removing our scheduling gate.
-    pinned: bool = False  # The pod has required rules that make it wait for a new node.
+    pinned: bool = False  # The pod has required rules that keep it off spot, or make it wait for a new node.
 
 
 class Applied(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

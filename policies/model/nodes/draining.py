@@ -2,9 +2,8 @@
 
 from podspread.policies.model import Node, Taint
 
-_DRAIN_TAINTS = frozenset(
-    {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"}
-)
+_SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
+_DRAIN_TAINTS = frozenset({_SCALE_DOWN_TAINT, "karpenter.sh/disrupted", "karpenter.sh/disruption"})
 _AILING_TAINTS = frozenset(
     {
         "node.kubernetes.io/memory-pressure",
@@ -12,8 +11,13 @@ _AILING_TAINTS = frozenset(
         "node.kubernetes.io/pid-pressure",
         "node.kubernetes.io/network-unavailable",
         "node.kubernetes.io/out-of-service",
+    }
+)
+_NOTICE_TAINTS = frozenset(
+    {
         "node.cloudprovider.kubernetes.io/shutdown",
         "cloud.google.com/impending-node-termination",
+        "remediator.kubernetes.azure.com/unschedulable",
     }
 )
 _TERMINATION_NOTICE = "aws-node-termination-handler/"
@@ -32,7 +36,17 @@ def is_being_removed(node: Node) -> bool:
 
 def is_ailing(node: Node) -> bool:
     """Whether a pod is unlikely to last there. The scheduler still sends one that tolerates every taint."""
-    return any(it.key in _AILING_TAINTS or it.key.startswith(_TERMINATION_NOTICE) for it in node.taints)
+    return has_notice(node) or any(taint.key in _AILING_TAINTS for taint in node.taints)
+
+
+def has_notice(node: Node) -> bool:
+    """Whether its provider has said that it will shut the node down, or is likely to."""
+    return any(it.key in _NOTICE_TAINTS or it.key.startswith(_TERMINATION_NOTICE) for it in node.taints)
+
+
+def is_scaled_down(node: Node) -> bool:
+    """Karpenter's taint does not tell: it is the same for a consolidation and for an interruption."""
+    return any(taint.key == _SCALE_DOWN_TAINT for taint in node.taints)
 
 
 def is_shifted_away(node: Node) -> bool:
@@ -47,5 +61,5 @@ def takes_moves(node: Node) -> bool:
 
 def is_passing(taint: Taint) -> bool:
     """Whether the taint tells of the node's state, and not of whom the node is for."""
-    known = taint.key in _DRAIN_TAINTS or taint.key in _AILING_TAINTS or taint.key == _ZONAL_SHIFT_TAINT
+    known = taint.key in {*_DRAIN_TAINTS, *_AILING_TAINTS, *_NOTICE_TAINTS, _ZONAL_SHIFT_TAINT}
     return known or taint.key.startswith(("node.kubernetes.io/", _TERMINATION_NOTICE))

@@ -9,7 +9,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.endpoints import lost_meanwhile
 from podspread.policies.eviction.protections import only_budget
 from podspread.policies.eviction.quotas import why_no_replacement
-from podspread.policies.eviction.safeties import safeties_of
+from podspread.policies.eviction.safeties import Safety
 from podspread.policies.model import Budget, Pod
 from podspread.policies.moves.facts import Action, Fact, Result
 from podspread.policies.moves.ledger import MoveRecord, Phase
@@ -59,12 +59,12 @@ class Evict(Method):
         message = f"PodDisruptionBudget {budget.name} allows no disruption"
         return Block(Reason.DISRUPTION_BUDGET, message, "Let it allow one disruption, or add a replica.")
 
-    def risk(self, old: Pod, new: Pod, context: Context) -> Block | None:
+    def risk(self, old: Pod, new: Pod, safeties: list[Safety], context: Context) -> Block | None:
         """An eviction cannot be rolled back, and steering is only a preference.
 
         A required rule would not do instead: it could leave the replacement Pending for good.
         """
-        for safety in safeties_of(old, context):
+        for safety in safeties:
             if safety.lost_on(context.snapshot.nodes).usable_by(new.spec):
                 message = (
                     f"if pod {old.name} were evicted first, its replacement could land on "

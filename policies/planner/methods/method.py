@@ -7,7 +7,9 @@ from typing import ClassVar
 import msgspec
 
 from podspread.policies.eviction.context import Context
+from podspread.policies.eviction.safeties import Safety
 from podspread.policies.model import Node, NodeSet, OwnerRef, Pod
+from podspread.policies.model.steering import Pin
 from podspread.policies.moves.facts import Action
 from podspread.policies.moves.ledger import MoveRecord, NodeRequest
 from podspread.policies.moves.observation import Observation
@@ -28,6 +30,7 @@ class Move(msgspec.Struct, frozen=True):
     change: Change
     purpose: Purpose
     request: NodeRequest | None = None
+    pin: Pin | None = None  # Only a surge may have one, since it can be undone.
 
     def __str__(self) -> str:
         target = self.request.place if self.request else self.target.name
@@ -51,7 +54,7 @@ class Method(ABC):
     def depart(self, old: Pod, trial: Snapshot) -> None:
         """Leaves the old pod as the scheduler will see it when it places the replacement."""
 
-    def risk(self, old: Pod, new: Pod, context: Context) -> Block | None:
+    def risk(self, old: Pod, new: Pod, safeties: list[Safety], context: Context) -> Block | None:
         """What the workload could lose by this method, whatever the target. Raises CannotPredict."""
         return None
 

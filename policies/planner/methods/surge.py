@@ -34,6 +34,7 @@ from podspread.policies.planner.methods.surge_obstacles import Obstacle, selecti
 from podspread.policies.reasons import Block, Reason, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.owners import available_since, top_owner
 from podspread.policies.workloads.services import services_of
 
@@ -80,6 +81,8 @@ _STEPS: Table = {
     ),
     Phase.REPLACED: (
         *WHILE_DETACHED,
+        # It must not wait, or have an autoscaler add a node that nobody has asked for.
+        (Fact.PINNED_OUT, roll_back("no on-demand node had room for its replacement any more")),
         (Fact.REFUSED | Fact.EXPIRED, roll_back("{refusal}")),
         (Fact.REFUSED, WAIT),  # A PodDisruptionBudget takes a moment to count the replacement.
         (Fact.AVAILABLE | Fact.BETTER, Action.EVICT_SURGED),
@@ -123,7 +126,7 @@ class Surge(Method):
             yield f"no strategy was read for {which}, so the default is assumed, which allows a surge"
 
     def recorded(self, move: Move, record: MoveRecord, context: Context) -> MoveRecord:
-        return replace(record, surge=True)
+        return replace(record, surge=True, pin=move.pin)
 
     def observe(self, move: MoveRecord, seen: Observation, context: Context) -> Observation:
         if hold := self._why_not_finish(move, seen, context):
@@ -158,17 +161,25 @@ class Surge(Method):
         return (
             next(pauses(group, context, evacuation=move.evacuation), None)
             or protection(pod, policy, context.snapshot, context.now)
-            or _landed_unsafely(pod, seen.replacement, context)
+            or _landed_unsafely(pod, seen.replacement, group, context)
         )
 
 
-def _landed_unsafely(old: Pod, new: Pod | None, context: Context) -> Block | None:
+def _landed_unsafely(old: Pod, new: Pod | None, group: SiblingGroup, context: Context) -> Block | None:
     """Steering is only a preference, so the replacement may be where no move would have sent it."""
     if new and (node := context.snapshot.node(new.node)):
-        for safety in safeties_of(old, context):
+        for safety in safeties_of(old, context, may_go_to_spot=_is_above_floor(new, group, context)):
             if not safety.holds_on(node):
                 return not_settled(f"its replacement landed on {node.name}, which would {safety.loss}")
     return None
+
+
+def _is_above_floor(new: Pod, group: SiblingGroup, context: Context) -> bool:
+    """Whether the floor still holds with the replacement on spot. Until it is Ready, the old pod counts."""
+    if not group.policy.spot.move_back:
+        return False
+    [split] = splits_of(group, context).values()
+    return bool(split.spare) if new.ready_since is None else not split.short
 
 
 def _proof_seconds(new: Pod, context: Context) -> float:

@@ -8,9 +8,9 @@ from podspread.policies import names
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.drains import is_awaited
-from podspread.policies.eviction.safeties import safeties_of
+from podspread.policies.eviction.safeties import off_spot, safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
-from podspread.policies.model.steering import own_node_rule
+from podspread.policies.model.steering import Pin, own_node_rule
 from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import NodeRequest
 from podspread.policies.planner.methods.evict import budget_to_respect
@@ -18,6 +18,7 @@ from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.request_node import REQUEST_NODE
 from podspread.policies.planner.new_nodes.lost import times_lost, why_no_more_nodes
 from podspread.policies.planner.new_nodes.wanted import Request
+from podspread.policies.planner.purposes.floor import FLOOR
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import limits
@@ -45,12 +46,10 @@ def move_to_new_node(
     source = snapshot.node(old.node)
     assert source
     try:
-        safe = (it for each in safeties_of(old, context) for it in each.for_new_node(source, snapshot.nodes))
-        required = dict.fromkeys((*request.pin.requirements, *_platform(source, snapshot), *safe))
-        pin = replace(request.pin, requirements=tuple(required))
         new = occupancy.replacement_for(old, context)
-        nodes = snapshot.nodes.usable_by(new.spec).selected_by(Selector(pin.requirements))
-        nodes -= nodes.named([old.node] if pin.own_node and own_node_rule(new) else [])
+        pin, nodes = _pinned(request, new, source, occupancy, context)
+        hosts = occupancy.hosts_of(old.controller) if pin.own_node and own_node_rule(new, pin) else None
+        nodes -= hosts or nodes.none()
         if not _allows_such_a_node(request, new, nodes, occupancy, context, reservations):
             return None
         with snapshot.fork() as trial:
@@ -69,10 +68,26 @@ def move_to_new_node(
         return cannot_predict(str(error))
     timeout, losses = occupancy.group.policy.rebalance.room_timeout, times_lost(old.controller, context)
     asked = NodeRequest(place=request.place, pin=pin, timeout=timeout, losses=losses)
-    target = node_like(
-        next(iter(nodes), source), new_node_name(occupancy.new_nodes + 1), meeting=pin.requirements
-    )
+    # If the new node could be spot, the plan must not count on its being on demand.
+    model = next(iter(nodes & reservations.spot.nodes or nodes), source)
+    target = node_like(model, new_node_name(occupancy.new_nodes + 1), meeting=pin.requirements)
     return Move(REQUEST_NODE, old, new, source, target, nodes.none(), (), request.purpose, asked)
+
+
+def _pinned(
+    request: Request, new: Pod, source: Node, occupancy: Occupancy, context: Context
+) -> tuple[Pin, NodeSet]:
+    """The whole pin, and the nodes that meet its requirements. Raises CannotPredict."""
+    snapshot, everything = context.snapshot, context.snapshot.nodes
+    safe = [it for each in safeties_of(request.pod, context) for it in each.for_new_node(source, everything)]
+    if request.off_spot:
+        safe += off_spot(context).for_new_node(next(iter(FLOOR.targets(context)), None), everything)
+    required = tuple(dict.fromkeys((*request.pin.requirements, *_platform(source, snapshot), *safe)))
+    pin, nodes = replace(request.pin, requirements=required), everything.selected_by(Selector(required))
+    if request.off_spot and nodes - occupancy.gains().leaving(source).no_worse(nodes) & occupancy.nodes:
+        # Without this the replacement would join a sibling on an on-demand node, and no node would come.
+        pin = replace(pin, own_node=True, min_domains=len(nodes) + 1)
+    return pin, nodes.usable_by(new.spec)
 
 
 def _platform(source: Node, snapshot: Snapshot) -> Iterator[Requirement]:
@@ -97,6 +112,6 @@ def _allows_such_a_node(
         return False
     return all(
         nodes & limit.allowed if nodes else limit.allowed == snapshot.nodes
-        for limit in limits(request.pod, new, occupancy, context, reservations)
+        for limit in limits(request.pod, new, occupancy, context, reservations, off_spot=request.off_spot)
         if limit.reason is not Reason.NO_ROOM and not (limit.soft and request.purpose.need is Need.FORCED)
     )

@@ -1,17 +1,20 @@
-"""Which new nodes would improve a workload's spread. `trial` checks whether asking for one would work."""
+"""Which new nodes would improve a workload's spread or floor. `trial` checks whether asking would work."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.protections import protection
-from podspread.policies.model import Pod, Requirement
+from podspread.policies.model import NodeSet, Pod, Requirement
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.steering import Pin
+from podspread.policies.planner.purposes.floor import FLOOR, is_bound_to_spot
 from podspread.policies.planner.purposes.purpose import Purpose
 from podspread.policies.planner.purposes.spread import SPREAD
 from podspread.policies.planner.search.occupancy import Occupancy
+from podspread.policies.planner.spot_outlook import SpotOutlook
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.spread import Spread
@@ -24,6 +27,7 @@ class Request(NamedTuple):
     place: str  # In words, such as "a node in zone c".
     pin: Pin
     purpose: Purpose = SPREAD
+    off_spot: bool = False  # The pod is on spot, and the new node must not be.
 
 
 def shares_one_node(layout: Layout) -> bool:
@@ -32,22 +36,66 @@ def shares_one_node(layout: Layout) -> bool:
     return any(len(each.counts) == 1 and each.replicas > each.bound for each in hosts)
 
 
-def requests_for_spread(occupancy: Occupancy, context: Context) -> Iterator[Request]:
+def requests_for_spread(occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Request]:
     """The new nodes that would lower the excess, best first."""
-    layout, snapshot, policy = occupancy.layout, context.snapshot, occupancy.group.policy
+    group, layout = occupancy.group, occupancy.layout
+    last = context.ledger.last_move_of(group.owners[0])
+    # After a failure any node will do: the autoscaler may have no on-demand node to give there.
+    serve_both = not (last and last.failures)
 
-    def pod_to_move(position: int) -> Pod | None:
-        pods = (pod for node in occupancy.gains().fullest_first(position) for pod in occupancy.on(node.name))
-        return next((pod for pod in pods if not protection(pod, policy, snapshot, context.now)), None)
+    def pods_to_move(position: int) -> Iterator[tuple[Pod, bool]]:
+        if serve_both:
+            yield from ((pod, True) for pod in islice(_below_floor(position, occupancy, context, spot), 1))
+        yield from (
+            (pod, False) for pod in islice(_movable(position, occupancy.nodes, occupancy, context), 1)
+        )
 
     for position, spread in enumerate(layout.spreads):
-        if spread.skewed and spread.key != names.HOSTNAME and (pod := pod_to_move(position)):
-            others = tuple(_no_worse(pod, layout.spreads[:position], snapshot))
+        for pod, off_spot in pods_to_move(position) if spread.skewed and spread.key != names.HOSTNAME else ():
+            others = tuple(_no_worse(pod, layout.spreads[:position], context.snapshot))
             for domain in _short_domains(pod, spread, occupancy, context):
                 pin = Pin((Requirement(spread.key, "In", (domain,)), *others))
-                yield Request(pod, f"a node in {spread.place(domain)}", pin)
-    if shares_one_node(layout) and (pod := pod_to_move(-1)):
-        yield Request(pod, "a second node", Pin(own_node=True))
+                place = f"{'an on-demand' if off_spot else 'a'} node in {spread.place(domain)}"
+                yield Request(pod, place, pin, off_spot=off_spot)
+    for pod, off_spot in pods_to_move(-1) if shares_one_node(layout) else ():
+        place = "an on-demand node" if off_spot else "a second node"
+        yield Request(pod, place, Pin(own_node=not off_spot), off_spot=off_spot)
+
+
+def requests_for_floor(occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Request]:
+    """An on-demand node in any domain that leaves the spread no worse. The autoscaler may choose."""
+    for pod in islice(_below_floor(0, occupancy, context, spot), 1):
+        spreads = (each for each in occupancy.layout.spreads if each.key != names.HOSTNAME)
+        allowed = [
+            (it, domains) for it in spreads if (domains := _no_more_crowded(pod, it, context.snapshot))
+        ]
+        pin = Pin(tuple(Requirement(spread.key, "In", domains) for spread, domains in allowed))
+        where = "".join(f" in {spread.place(' or '.join(domains[:3]))}" for spread, domains in allowed[:1])
+        yield Request(pod, f"an on-demand node{where}", pin, FLOOR, off_spot=True)
+
+
+def _movable(position: int, among: NodeSet, occupancy: Occupancy, context: Context) -> Iterator[Pod]:
+    """The unprotected pods of these nodes, from the fullest domain of one key to the emptiest."""
+    nodes = occupancy.gains().fullest_first(position, among) if occupancy.layout.spreads else iter(among)
+    pods = (pod for node in nodes for pod in occupancy.on(node.name))
+    return (pod for pod in pods if not protection(pod, occupancy.group.policy, context.snapshot, context.now))
+
+
+def _below_floor(position: int, occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Pod]:
+    """The movable pods that are on spot and should not be."""
+    group = occupancy.group
+    if any(split.short for split in spot.splits(group)):
+        for pod in _movable(position, occupancy.nodes & spot.nodes, occupancy, context):
+            if spot.should_leave_spot(pod, group) and not is_bound_to_spot(pod, context):
+                yield pod
+
+
+def _no_more_crowded(pod: Pod, spread: Spread, snapshot: Snapshot) -> tuple[str, ...]:
+    """The pod's own domain, and those that hold fewer."""
+    if (own := snapshot.domain_of(pod, spread.key)) is None:
+        return ()
+    fewer = (it for it in spread.open_domains if spread.counts.get(it, 0) < spread.counts.get(own, 0))
+    return tuple(sorted({own, *fewer}))
 
 
 def _short_domains(pod: Pod, spread: Spread, occupancy: Occupancy, context: Context) -> list[str]:

@@ -1,19 +1,21 @@
 """What came of a recorded move, by its purpose."""
 
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Pod
-from podspread.policies.model.nodes.draining import is_draining
+from podspread.policies.model import Node, Pod
+from podspread.policies.model.nodes.draining import has_notice, is_draining
 from podspread.policies.moves.facts import Ending, Fact, Result
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import Observation, replacement
 from podspread.policies.planner.purposes.evacuation import EVACUATION
+from podspread.policies.planner.purposes.floor import FLOOR
+from podspread.policies.planner.purposes.move_back import MOVE_BACK
 from podspread.policies.planner.purposes.purpose import Purpose, Shift
 from podspread.policies.planner.purposes.spread import SPREAD
 from podspread.policies.planner.purposes.why import why_move
 from podspread.policies.skew.groups import group_of
 from podspread.policies.skew.layout import layout_of
 
-_PURPOSES: dict[str, Purpose] = {each.name: each for each in (EVACUATION, SPREAD)}
+_PURPOSES: dict[str, Purpose] = {each.name: each for each in (EVACUATION, SPREAD, FLOOR, MOVE_BACK)}
 
 
 def purpose_of(move: MoveRecord) -> Purpose:
@@ -26,7 +28,7 @@ def judged(move: MoveRecord, seen: Observation, context: Context) -> Observation
     if not (new := seen.replacement) or new.ready_since is None:
         return seen
     source, target = context.snapshot.node(move.source), context.snapshot.node(new.node)
-    if target and (move.evacuation or (source and is_draining(source))):
+    if target and (move.evacuation or _must_leave(move, source)):
         return seen._replace(facts=seen.facts | Fact.BETTER)  # The old pod has to leave anyway.
     if not (shift := _landed(move, new, context)):
         return seen
@@ -42,6 +44,13 @@ def why_at_end(move: MoveRecord, ending: Ending, context: Context) -> str:
     if not (new and (shift := _landed(move, new, context))):
         return move.why
     return why_move(purpose_of(move), shift, context, new_node=bool(move.request))
+
+
+def _must_leave(move: MoveRecord, source: Node | None) -> bool:
+    """A surge must not give up a Ready replacement for an old pod whose node is lost, or about to be."""
+    if source and is_draining(source):
+        return True
+    return move.surge and not (source and source.ready and not has_notice(source))
 
 
 def _landed(move: MoveRecord, new: Pod, context: Context) -> Shift | None:

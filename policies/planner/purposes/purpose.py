@@ -63,12 +63,16 @@ class Purpose(ABC):
         message = f"pod {leaving.pod.name} is its workload's only replica, so it is not evicted first"
         return Block(Reason.CANNOT_SURGE, message, self.advise("Add a replica, or let it be surged"))
 
+    def a_new_node_would_do(self, leaving: Leaving, nodes: NodeSet) -> bool:
+        """Whether `requestRoom` would ask for a node like these, which are full."""
+        return False
+
     @abstractmethod
     def is_served(self, shift: Shift, move: MoveRecord, context: Context) -> bool:
         """Whether the replacement, wherever it has landed, makes the move a success."""
 
     def in_words(self, shift: Shift, context: Context) -> str:
-        """Such as "on demand 0 to 1 of 2". The change in the spread follows it."""
+        """What the changes in the split and in the spread, which follow, do not say."""
         return ""
 
     def mark(self, workload: OwnerRef, group: SiblingGroup, layout: Layout, context: Context) -> Mark:

@@ -24,6 +24,9 @@ class ForSpread(Purpose):
         """A skewed group has other replicas."""
         return None
 
+    def a_new_node_would_do(self, leaving: Leaving, nodes: NodeSet) -> bool:
+        return leaving.departure.helps_beyond(names.HOSTNAME, nodes)
+
     def is_served(self, shift: Shift, move: MoveRecord, context: Context) -> bool:
         # After scaling up, the other new pods may have evened out what this move was meant to.
         grew = (owner := context.snapshot.owner(move.controller)) and owner.replicas > move.replicas

@@ -2,7 +2,9 @@
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
+from podspread.policies.model.nodes.spot import is_spot
 from podspread.policies.planner.purposes.purpose import Purpose, Shift
+from podspread.policies.skew.split import splits_of
 from podspread.policies.skew.spread import Spread
 
 _MOST_DOMAINS = 8
@@ -13,10 +15,21 @@ def why_move(purpose: Purpose, shift: Shift, context: Context, *, new_node: bool
     pairs = list(zip(shift.before.spreads, shift.after.spreads, strict=True))
     parts = (
         purpose.in_words(shift, context),
+        _on_demand(shift, context),
         _change(*min(pairs, key=_rank)) if pairs else "",
         "needs a new node" if new_node else "",
     )
     return ", ".join(filter(None, parts))
+
+
+def _on_demand(shift: Shift, context: Context) -> str:
+    """Such as "on demand 0 to 1 of 2", for a workload with a floor or `moveBack`."""
+    from_spot, to_spot = (is_spot(node, context.config.spot_nodes) for node in (shift.source, shift.target))
+    if from_spot == to_spot or not (split := splits_of(shift.group, context).get(shift.workload)):
+        return ""
+    gained = from_spot - to_spot
+    before = split.on_demand - (gained if shift.landed else 0)
+    return f"on demand {before} to {before + gained}" + (f" of {split.floor}" if before < split.floor else "")
 
 
 def _rank(pair: tuple[Spread, Spread]) -> tuple[bool, bool, bool]:

@@ -20,6 +20,7 @@ from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import owner_of, workload_of
 
 _D = TypeVar("_D", bound=Decision)
+_ALWAYS_TOLD = {Reason.NOT_ENFORCED, Reason.WEBHOOK_UNREACHABLE, Reason.BACKING_OFF}
 
 
 class KeyStatus(msgspec.Struct, frozen=True, gc=False):
@@ -41,13 +42,15 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     blocks: tuple[Block, ...]
     pod: str  # The pod that the next move evicts, or else any replica.
     move: str  # The next move, in words.
-    need: Need  # The next move's.
+    need: Need  # The next move's, or that of the one that is blocked.
+    quiet: tuple[Reason, ...]  # These keep only an optional move from being made, which is the normal state.
     queued: bool  # A move waits for nothing but the rate limits.
     wake_at: float  # When time alone may end a block.
 
     @property
     def reasons(self) -> set[Reason]:
-        return {block.reason for block in self.blocks}
+        """Those that are worth an Event and a metric."""
+        return {block.reason for block in self.blocks}.difference(self.quiet)
 
 
 def by_owner(decisions: Iterable[_D]) -> dict[OwnerRef, list[_D]]:
@@ -65,7 +68,10 @@ def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Conte
     """`decisions` is the owner's entry in `by_owner`."""
     now, group, blocked = context.now, decisions[0].group, [each for each in decisions if each.blocks]
     move = next((each.move for each in decisions if each.move), None)
-    times = (block.until for each in blocked if not _is_queued(each) for block in each.blocks)
+    timed = (
+        block for each in decisions for block in (*each.unmet, *(() if _is_queued(each) else each.blocks))
+    )
+    times = (block.until for block in timed)
     return WorkloadStatus(
         policy=group.policy.name,
         urgency=urgency(group.policy, group.pods, context),
@@ -76,7 +82,8 @@ def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Conte
         blocks=blocks_of(decisions),
         pod=(move.pod if move else group.pods[0]).name,
         move=str(move) if move else "",
-        need=move.purpose.need if move else Need.REPAIR,
+        need=move.purpose.need if move else _need_of(blocked),
+        quiet=_quiet(decisions) if blocked else (),
         queued=any(map(_is_queued, blocked)),
         wake_at=min((time for time in times if time and time > now), default=math.inf),
     )
@@ -119,9 +126,21 @@ def blocks_of(decisions: Sequence[Decision]) -> tuple[Block, ...]:
     """The first block for each reason."""
     first: dict[Reason, Block] = {}
     for decision in decisions:
-        for block in (*decision.blocks, *_missing_domains(decision.layout)):
+        for block in (*decision.unmet, *decision.blocks, *_missing_domains(decision.layout)):
             first.setdefault(block.reason, block)
     return tuple(first.values())
+
+
+def _need_of(blocked: Sequence[Decision]) -> Need:
+    return Need.OPTIONAL if blocked and all(each.optional for each in blocked) else Need.REPAIR
+
+
+def _quiet(decisions: Sequence[Decision]) -> tuple[Reason, ...]:
+    optional = {block.reason for each in decisions if each.optional for block in each.blocks}
+    others = {
+        it.reason for each in decisions for it in (*each.unmet, *(() if each.optional else each.blocks))
+    }
+    return tuple(optional - others - _ALWAYS_TOLD)
 
 
 def _is_queued(decision: Decision) -> bool:

@@ -14,13 +14,17 @@ _Points = Iterable[tuple[int, NodeSet]]  # Each of the nodes scores that many.
 
 
 def preferences(
-    victim: Pod, replacement: Pod, occupancy: Occupancy, snapshot: Snapshot
+    victim: Pod, replacement: Pod, occupancy: Occupancy, snapshot: Snapshot, among: NodeSet
 ) -> Iterator[tuple[str, NodeSet]]:
-    """Each of the scheduler's scores that the author has a say in, and the nodes that score no lower."""
+    """Each of the scheduler's scores that the author has a say in, and the nodes that score no lower.
+
+    A preferred node affinity that none of `among` meets is passed over.
+    """
     spec, nodes = authored(replacement), snapshot.nodes
     points: _Points
     if spec.node_preferences:
-        points = ((each.weight, nodes.matching([each.preference])) for each in spec.node_preferences)
+        scoring = ((each.weight, nodes.matching([each.preference])) for each in spec.node_preferences)
+        points = ((weight, meeting) for weight, meeting in scoring if meeting & among)
         yield "preferred node affinity", _no_worse(victim.node, points, nodes)
     if spec.affinity or spec.anti_affinity:
         points = _affinity_points(victim, spec, occupancy, snapshot)

@@ -58,11 +58,11 @@ class Gains:
             for counts, tier in product(order, tiers or [nodes]):
                 yield from ((bounds[counts], it) for it in _except(alike[counts] & nodes & tier, hopeless))
 
-    def fullest_first(self, position: int) -> Iterator[Node]:
+    def fullest_first(self, position: int, among: NodeSet) -> Iterator[Node]:
         """The occupied nodes, by how full their domain is on one key, and then on the last."""
         alike = self._alike()
         for counts in sorted(alike, key=lambda it: (it[position] or 0, it[-1] or 0), reverse=True):
-            yield from alike[counts]
+            yield from alike[counts] & among
 
     def _alike(self) -> dict[tuple[int | None, ...], NodeSet]:
         """The occupied nodes, by how many replicas their domain holds on each key."""

@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from podspread.policies.model import AffinityTerm, Constraint, Node, NodeSet, OwnerRef, Pod
+from podspread.policies import names
+from podspread.policies.model import AffinityTerm, Constraint, Node, NodeSet, OwnerRef, Pod, Selector
+from podspread.policies.model.annotations.applied import is_pinned
 from podspread.policies.model.nodes.domains import failure_domain, in_domains
 from podspread.policies.planner.search.gains import Gains, Levels
 from podspread.policies.scheduler.filters.counts import DomainCounts
@@ -16,6 +19,17 @@ from podspread.policies.simulation.replacement import replacement_for, replaceme
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout, hosts_of, selects_only_siblings
 from podspread.policies.workloads.scope import Scope
+
+
+class Kin(NamedTuple):
+    """Pods that are alike to a move between spot and on demand."""
+
+    controller: OwnerRef | None
+    pinned: bool
+
+
+def kin_of(pod: Pod) -> Kin:
+    return Kin(pod.controller, is_pinned(pod))
 
 
 class Occupancy:
@@ -45,6 +59,21 @@ class Occupancy:
         if controller == self.group.siblings:
             return self.nodes
         return hosts_of(controller, self.group, self._snapshot)
+
+    @cached_property
+    def by_kin(self) -> dict[Kin, NodeSet]:
+        """The nodes that hold such pods."""
+        hosts = defaultdict(list)
+        for pod in sorted(self.group.pods, key=lambda pod: pod.name):
+            hosts[kin_of(pod)].append(pod.node)
+        return {kin: self.nodes.named(each) for kin, each in hosts.items()}
+
+    def beside(self, node: Node) -> NodeSet | None:
+        """The nodes that share all its domains but the host. None if it lacks a key."""
+        keys = {each.key for each in self.layout.spreads} - {names.HOSTNAME}
+        if not keys <= node.labels.keys():
+            return None
+        return self._snapshot.nodes.selected_by(Selector.of({key: node.labels[key] for key in keys}))
 
     def is_only_replica(self, pod: Pod) -> bool:
         """Whether its controller has no other pod."""
@@ -77,6 +106,8 @@ class Occupancy:
         self._by_node[source.name].remove(old)
         self._by_node[target.name].append(new)
         self.nodes |= self._snapshot.nodes.named([target.name])
+        if "by_kin" in vars(self):  # Most groups never need it.
+            self._move_kin(old, new)
         self.new_nodes += target.name not in self.nodes
         if not self._by_node[source.name]:
             self.nodes -= self.nodes.named([source.name])
@@ -84,6 +115,13 @@ class Occupancy:
             for node, step in ((source, -1), (target, 1)):
                 if (domain := failure_domain(node, spread.key)) is not None:
                     counts.add(domain, step)
+
+    def _move_kin(self, old: Pod, new: Pod) -> None:
+        nodes = self._snapshot.nodes
+        if (kin := kin_of(old)) not in map(kin_of, self._by_node[old.node]):
+            self.by_kin[kin] -= nodes.named([old.node])
+        kin = kin_of(new)
+        self.by_kin[kin] = self.by_kin.get(kin, nodes.none()) | nodes.named([new.node])
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.model.nodes.draining import is_ailing, takes_moves
 from podspread.policies.model.nodes.platforms import is_mixed
@@ -47,16 +46,19 @@ class Limit(NamedTuple):
 
 
 def limits(
-    old: Pod, new: Pod, occupancy: Occupancy, context: Context, reservations: Reservations
+    old: Pod, new: Pod, occupancy: Occupancy, context: Context, reservations: Reservations, *, off_spot: bool
 ) -> Iterator[Limit]:
-    """Raises CannotPredict."""
+    """`off_spot` says that the move is to take the pod off spot, for its floor. Raises CannotPredict."""
     snapshot = context.snapshot
     if is_mixed(snapshot.nodes):
         why_not = "has only an operating system or architecture that no replica runs on"
         remedy = "If the images run there, name it in the pod template's node affinity"
         known = on_known_platforms(old.spec, occupancy.hosts_of(old.controller), snapshot.nodes)
         yield Limit(known, Reason.NO_ROOM, why_not, remedy)
-    for what, nodes in preferences(old, new, occupancy, snapshot):
+    spot, group = reservations.spot, occupancy.group
+    # The floor outranks a preference for spot, which is how most workloads come to be there.
+    among = snapshot.nodes - spot.nodes if off_spot else snapshot.nodes
+    for what, nodes in preferences(old, new, occupancy, snapshot, among):
         why_not = f"would meet the author's {what} less well"
         yield Limit(nodes, Reason.AUTHOR_PREFERS, why_not, "Drop the preference", soft=True)
     for dependent, nodes in dependents_of(old, snapshot, reservations.is_leaving):
@@ -68,7 +70,7 @@ def limits(
     )
     why_not, remedy = "is under pressure, or about to shut down", "Add a healthy node there"
     yield Limit(snapshot.nodes - snapshot.nodes.having(is_ailing), Reason.NO_ROOM, why_not, remedy)
-    for safety in safeties_of(old, context):
+    for safety in spot.safeties_of(old, group):
         why_not = f"would put pod {old.name} on {safety.such_a_node}, and so {safety.loss}"
         remedy = "Add another kind of node there"
         yield Limit(snapshot.nodes - safety.lost_on(snapshot.nodes), Reason.NO_ROOM, why_not, remedy)

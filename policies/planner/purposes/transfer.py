@@ -1,0 +1,63 @@
+"""What the moves between spot and on demand share. Each leaves the spread no worse on any key."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from podspread.policies.config.schema import Policy
+from podspread.policies.eviction.context import Context
+from podspread.policies.model import NodeSet, OwnerRef, Pod
+from podspread.policies.model.annotations.applied import authored
+from podspread.policies.moves.facts import Mark
+from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
+from podspread.policies.reasons import Block, Reason
+from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.layout import Layout, open_nodes
+from podspread.policies.skew.split import splits_of
+from podspread.policies.workloads.split import Split
+
+
+class Transfer(Purpose):
+    kind_of_node: ClassVar[str]  # The targets, in words.
+
+    @abstractmethod
+    def is_wanted(self, split: Split, policy: Policy) -> bool: ...
+
+    @abstractmethod
+    def targets(self, context: Context) -> NodeSet:
+        """All nodes of the kind that the replicas go to. They come from the others."""
+
+    @abstractmethod
+    def misplaced(self, split: Split) -> int:
+        """The replicas that are not on such nodes."""
+
+    def why_left_alone(self, pod: Pod, context: Context) -> Block | None:
+        """Why no pod like this one is moved, whichever node it is on."""
+        if open_nodes(authored(pod), context.snapshot) & (targets := self.targets(context)):
+            return None
+        if not targets:
+            message, remedy = f"the cluster has no {self.kind_of_node}", "Add one"
+        else:
+            message = f"no {self.kind_of_node} is Ready, schedulable, and one that its pods may run on"
+            remedy = "Add such a node, or change the pod template"
+        return Block(Reason.NO_ROOM, message, self.advise(remedy))
+
+    def would_worsen(self) -> Block:
+        message = f"moving any replica to any {self.kind_of_node} would make the spread less even"
+        remedy = f"Add {self.kind_of_node}s in the zones that its replicas are in"
+        return Block(Reason.WOULD_WORSEN, message, self.advise(remedy))
+
+    def serving(self, leaving: Leaving, nodes: NodeSet) -> NodeSet:
+        return leaving.departure.no_worse(nodes & self.targets(leaving.context))
+
+    def describe(self, leaving: Leaving, nodes: NodeSet) -> tuple[str, NodeSet]:
+        return f"each {self.kind_of_node} that would leave the spread no worse", nodes
+
+    def is_served(self, shift: Shift, move: MoveRecord, context: Context) -> bool:
+        # After scaling up, the other new pods may have crowded the place that was planned.
+        grew = (owner := context.snapshot.owner(move.controller)) and owner.replicas > move.replicas
+        return shift.target.name in self.targets(context) and bool(grew or shift.no_worse)
+
+    def mark(self, workload: OwnerRef, group: SiblingGroup, layout: Layout, context: Context) -> Mark:
+        split = splits_of(group, context).get(workload)
+        return (self.misplaced(split),) if split else ()

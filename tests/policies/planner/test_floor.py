@@ -1,0 +1,185 @@
+"""`spot.minOnDemand`: which moves `plan` makes for it, and what it says when there is none."""
+
+import pytest
+
+from podspread.policies import names
+from tests.policies.scenes import TIGHT, messages, reasons
+from tests.policies.spot_scenes import SPOT, expression, mixed, preferring, requiring, routes, spot_config
+
+EVERYWHERE = ("as1", "as2", "ao1", "bs1", "bs2", "bo1", "cs1", "co1")
+EVEN = {"as1": 1, "bs1": 1, "cs1": 1}
+POOL = "cloud.google.com/gke-nodepool"
+
+
+def web(nodes, placed, floor, *, full=(), template=None, **settings):
+    scene = mixed(*nodes, full=full)
+    scene.deployment("web", placed, **template or {})
+    return scene.plan(spot_config(floor, **settings))["web"]
+
+
+@pytest.mark.parametrize(
+    ("placed", "floor", "moves"),
+    [
+        (EVEN, 0, 0),
+        (EVEN, 1, 1),
+        (EVEN, "34%", 2),
+        (EVEN, 99, 3),
+        ({"as1": 1}, 1, 1),
+        ({"ao1": 1, "bs1": 1, "cs1": 1}, 1, 0),
+        ({"ao1": 1, "bo1": 1, "cs1": 1}, 1, 0),
+    ],
+)
+def test_each_move_takes_one_replica_off_spot_until_the_floor_is_met(placed, floor, moves):
+    found = web(EVERYWHERE, placed, floor)
+
+    assert [(source[1], target[1]) for source, target in routes(found)] == [("s", "o")] * moves
+    assert found["spread"][0]["skew"] == max(found["spread"][0]["planned"].values()) - min(
+        found["spread"][0]["planned"].values()
+    )
+    assert not reasons(found)
+
+
+def test_the_replica_that_moves_is_the_one_whose_zone_has_the_on_demand_node():
+    assert routes(web(["as1", "bs1", "cs1", "co1"], EVEN, 1)) == [("cs1", "co1")]
+
+
+@pytest.mark.parametrize(
+    ("placed", "floor", "expected"),
+    [
+        ({"as1": 1, "as2": 1, "bs1": 1}, 1, [("s", "co1")]),
+        ({"ao1": 1, "as1": 1, "bs1": 1}, 2, [("s", "co1")]),
+        ({"as1": 3}, 2, [("s", "bo1"), ("s", "co1")]),
+    ],
+)
+def test_one_move_serves_the_spread_and_the_floor(placed, floor, expected):
+    assert sorted((source[1], to) for source, to in routes(web(EVERYWHERE, placed, floor))) == expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "full", "floor", "reason", "words"),
+    [
+        (["as1", "bs1", "cs1"], [], 1, "NoRoom", "the cluster has no on-demand node"),
+        (["as1", "bs1", "cs1", "co1"], ["co1"], 1, "NoRoom", "each on-demand node that would leave"),
+        (["as1", "bs1", "cs1", "co1", "co2"], [], 2, "WouldWorsen", "would make the spread less even"),
+    ],
+)
+def test_a_floor_that_cannot_be_met_has_a_reason_and_with_request_room_a_node(
+    nodes, full, floor, reason, words
+):
+    found = web(nodes, EVEN, floor, full=full)
+    asked = web(nodes, EVEN, floor, full=full, requestRoom=True)
+
+    assert reasons(found) == [reason]
+    assert words in messages(found)
+    assert names.MIN_ON_DEMAND in found["blocked"][0]["advice"]
+    assert "requestRoom" in found["blocked"][0]["advice"]
+    source, room = routes(asked)[-1]
+    assert room == f"an on-demand node in zone {source[0]}"
+    assert (len(asked["moves"]), reasons(asked)) == (floor, [])
+
+
+def test_the_allowed_skew_is_not_spent_on_the_floor():
+    loose = {key: rule | {"extraSkew": 5} for key, rule in TIGHT.items()}
+
+    assert reasons(web(["as1", "bs1", "bo1"], {"as1": 1, "bo1": 1}, 2, spread=loose)) == ["WouldWorsen"]
+
+
+def test_a_node_is_asked_for_if_the_only_on_demand_node_has_a_sibling():
+    nodes, placed = ["as1", "ao1"], {"as1": 1, "ao1": 1}
+
+    assert routes(web(nodes, placed, 2, requestRoom=True)) == [("as1", "an on-demand node in zone a")]
+
+
+def test_one_request_serves_the_spread_and_the_floor():
+    found = web(["as1", "as2", "bs1"], {"as1": 1, "as2": 1}, 1, full=["bs1"], requestRoom=True)
+
+    assert [room for _, room in routes(found)] == ["an on-demand node in zone b"]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        {"nodeSelector": SPOT},
+        requiring(expression("In", "spot")),
+        requiring(expression("In", "cheap", key=POOL)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("on_demand", [["ao1"], []])
+def test_a_pod_whose_author_requires_spot_is_left_alone_and_asks_for_no_node(template, on_demand):
+    scene = mixed("as1", *on_demand)
+    scene.find("Node", "as1")["metadata"]["labels"][POOL] = "cheap"
+    scene.deployment("web", {"as1": 1}, **template)
+
+    found = scene.plan(spot_config(1, requestRoom=True))["web"]
+
+    assert (found["moves"], reasons(found)) == ([], ["Protected"])
+    assert "requires spot" in messages(found)
+
+
+def test_a_pod_that_allows_either_kind_asks_for_a_node():
+    either = requiring(expression("In", "spot", "on-demand"))
+
+    assert len(web(["as1"], {"as1": 1}, 1, template=either, requestRoom=True)["moves"]) == 1
+
+
+@pytest.mark.parametrize("on_demand", [["ao1"], []])
+def test_the_floor_outranks_a_preference_for_spot(on_demand):
+    template = preferring(expression("In", "spot"))
+
+    assert len(web(["as1", *on_demand], {"as1": 1}, 1, template=template, requestRoom=True)["moves"]) == 1
+
+
+def test_the_floor_heeds_the_authors_other_preferences():
+    template = preferring(expression("In", "a", key=names.ZONE))
+
+    assert routes(web(["as1", "ao1", "bo1"], {"as1": 1}, 1, template=template)) == [("as1", "ao1")]
+    assert not web(["as1", "ao1", "bo1"], {"as1": 1}, 1, full=["ao1"], template=template)["moves"]
+
+
+@pytest.mark.parametrize(("replicas", "expected"), [(1, ["CannotSurge"]), (2, [])])
+@pytest.mark.parametrize("method", ["evict", "surge"])
+def test_the_only_replica_is_never_evicted_first(method, replicas, expected):
+    scene = mixed("as1", "ao1")
+    scene.stateful_set("db", {"as1": replicas})
+    zones = {"zone": TIGHT["zone"]}
+
+    found = scene.plan(spot_config(1, method=method, spread=zones))["db"]
+
+    assert (len(found["moves"]), reasons(found)) == (replicas - 1, expected)
+
+
+def test_an_annotation_gives_a_workload_its_own_floor():
+    scene = mixed(*EVERYWHERE)
+    scene.deployment("web", EVEN)["metadata"]["annotations"] = {names.MIN_ON_DEMAND: "2"}
+    scene.deployment("batch", EVEN)["metadata"]["annotations"] = {names.MIN_ON_DEMAND: "0"}
+    scene.deployment("api", EVEN)
+
+    plan = scene.plan(spot_config(1))
+
+    assert {name: len(each["moves"]) for name, each in plan.items()} == {"web": 2, "batch": 0, "api": 1}
+
+
+def test_each_of_the_workloads_that_are_spread_together_has_its_own_floor():
+    scene = mixed(*EVERYWHERE)
+    scene.deployment("blue", {"ao1": 1, "bo1": 1}, labels={"tier": "front"})
+    scene.deployment("green", {"cs1": 1}, labels={"tier": "front"})
+
+    plan = scene.plan(spot_config(1, siblings=["tier"]))
+
+    assert (routes(plan["blue"]), routes(plan["green"])) == ([], [("cs1", "co1")])
+
+
+def test_two_sibling_groups_of_one_workload_share_its_floor():
+    scene = mixed(*EVERYWHERE)
+    scene.deployment("web", {"as1": 1, "bs1": 1})
+    for pod, shard in zip(scene.pods("web"), "xy", strict=True):
+        pod["metadata"]["labels"]["shard"] = shard
+
+    assert len(scene.plan(spot_config(1, siblings=["shard"]))["web"]["moves"]) == 1
+
+
+def test_a_spread_that_cannot_be_repaired_does_not_hold_up_the_floor():
+    found = web(["as1", "as2", "ao1", "bs1"], {"as1": 1, "as2": 1}, 1, full=["bs1"])
+
+    assert ([to for _, to in routes(found)], reasons(found)) == (["ao1"], ["NoRoom"])
