@@ -16,10 +16,8 @@ from tests.sandbox.processes import Process
 from tests.sandbox.tools import tool
 from tests.sandbox.waiting import wait_for
 
-VARIABLES = {"$namespace": ".*", "$__rate_interval": "5m"}
+VARIABLES = {"$namespace": ".*", "$__rate_interval": "5m", "$stale_after": "1500"}
 SERIES = re.compile(r"podspread_\w+")
-
-FROM_DRILLS = re.compile("drill|at_risk|blocks_drain|single_replica")
 
 
 class Prometheus:
@@ -63,7 +61,10 @@ def selects(labels: dict, item: dict) -> bool:
 
 
 def stage(cluster):
-    """Workloads that are repaired, paused, accepted and observed; a gated pod, and one not put back."""
+    """Workloads that are repaired, paused, accepted and observed; a gated pod, and one not put back.
+
+    Cluster DNS is a lone replica, whose budget blocks every drain.
+    """
     cluster.add_nodes("a1", "b1")
     shop = cluster.add_namespace("shop", policy="default")
     cluster.place(objects.deployment("web", shop), {"a1": 2})
@@ -72,8 +73,20 @@ def stage(cluster):
     meant = cluster.place(objects.deployment("meant", shop), {"a1": 2})
     cluster.annotate(meant, {names.PAUSED: "true", names.ACCEPT_RISK: "it is being retired"})
     watch = {"mode": "observe", "spread": {"zone": {"topologyKey": objects.ZONE}}}
-    release = cluster.install({"policies": {"watch": watch}})
+    cluster.place(objects.deployment("dns", "kube-system", labels={"k8s-app": "kube-dns"}), {"b1": 1})
+    cluster.create(objects.budget("dns", "kube-system", maxUnavailable=0))
+    release = cluster.install(
+        {"policies": {"watch": watch, "dns": None}, "reconciler": {"drill": {"interval": "1s"}}}
+    )
     wait_for(lambda: release.metric("podspread_moves_total", result="succeeded"))
+    # The alerts remember series for five minutes, so Prometheus must not see web before its repair.
+    wait_for(
+        lambda: (
+            not any(
+                release.metric(f"podspread_workload_{it}", workload="web") for it in ("stacked", "repairable")
+            )
+        )
+    )
     cluster.create(waiting_for_a_partner("api"))
     leaving = json.dumps({"version": 1, "move": "ended", "replicaSet": "gone-abc", "hash": "abc"})
     marks = {"labels": {names.TEMPLATE_HASH: "abc-leaving"}, "annotations": {names.LEAVING: leaving}}
@@ -110,8 +123,22 @@ def test_every_query_of_the_dashboard_has_data(prometheus):
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
 
     assert queries
-    for query in (it for it in queries if not FROM_DRILLS.search(it)):
+    for name in set(SERIES.findall(" ".join(queries))):  # Some queries answer even without their series.
+        wait_for(lambda name=name: prometheus.query(name), name)
+    for query in queries:
         wait_for(lambda query=query: prometheus.query(query.removesuffix(" or vector(0)")), query)
+
+
+def test_the_dashboard_says_that_the_cluster_would_not_survive_a_zone(prometheus):
+    dashboard = json.loads(render(MONITORING).one("ConfigMap", "monitoring")["data"]["podspread.json"])
+    first = dashboard["panels"][0]
+    [target], [words] = first["targets"], first["fieldConfig"]["defaults"]["mappings"]
+
+    wait_for(
+        lambda: (
+            [words["options"][it["value"][1]]["text"] for it in prometheus.query(target["expr"])] == ["No"]
+        )
+    )
 
 
 def test_every_alert_reads_series_that_exist_and_only_the_true_ones_are_pending(prometheus):
@@ -122,12 +149,13 @@ def test_every_alert_reads_series_that_exist_and_only_the_true_ones_are_pending(
         alerts = [alert["labels"] for rule in rules() for alert in rule["alerts"]]
         return {(it["alertname"], it.get("workload")) for it in alerts}
 
-    for name in {
-        name for rule in rules() for name in SERIES.findall(rule["query"]) if not FROM_DRILLS.search(name)
-    }:
+    for name in {name for rule in rules() for name in SERIES.findall(rule["query"])}:
         wait_for(lambda name=name: prometheus.query(name), name)
     true = {"ReplicasStacked": "held", "WorkloadPauseLeftOn": "held", "SkewNotRepaired": "seen"}
-    true |= {"PodNotPutBack": None}
-    wait_for(lambda: active() == {(f"Podspread{alert}", workload) for alert, workload in true.items()})
+    true |= {"PodNotPutBack": None, "DNSAtRisk": None, "DrainsBlocked": "dns"}
+    # The sandbox runs all of the chart's pods on one node.
+    own = {("PodspreadWorkloadAtRisk", f"podspread-{it}") for it in ("webhook", "reconciler")}
+    expected = own | {(f"Podspread{alert}", workload) for alert, workload in true.items()}
+    wait_for(lambda: active() == expected)
     assert {rule["health"] for rule in rules()} == {"ok"}
     assert "<error" not in json.dumps([alert["annotations"] for rule in rules() for alert in rule["alerts"]])
