@@ -11,6 +11,7 @@ BENCHMARKS = (
     "dumps",
     "growth",
     "steady",
+    "drilling",
     "repair",
     "steering",
     "chaos",

@@ -1,20 +1,20 @@
 """A real API server that holds a big cluster. The objects go straight into etcd, which saves half an hour."""
 
 from base64 import b64encode
+from collections.abc import Iterable
 from contextlib import contextmanager
 from itertools import islice
 
 import msgspec
 import urllib3
 
-from tests.bench.clusters import BigCluster
 from tests.sandbox.control_plane import ETCD_PORT, ControlPlane
 
 _FOLDERS = {"Node": "minions"}
 
 
 @contextmanager
-def serving(cluster: BigCluster):
+def serving(cluster: Iterable[dict]):
     with ControlPlane(controllers=False, large=True) as control_plane:
         url = f"http://{control_plane.network.control_plane}:{ETCD_PORT}/v3/kv/txn"
         with control_plane.api_server_down():

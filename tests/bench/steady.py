@@ -2,8 +2,10 @@
 
 The missing zone is full, so every change may have made room for 1,500 workloads. Pods and nodes change.
 Then the API server restarts, which makes the reconciler list everything again. At last a new zone joins.
+It runs no drills: `drilling` measures what those add.
 """
 
+import json
 import os
 import re
 import time
@@ -31,7 +33,7 @@ def run() -> Iterator[Row]:
     cluster = BigCluster(NODES, full=True)
     with serving(cluster) as control_plane:
         api, address = control_plane.api, control_plane.network.next_address()
-        command = [PODSPREAD, "reconcile", "--kubeconfig", _account(control_plane)]
+        command = reconciler(control_plane, administrator(control_plane), "podspread", enabled=False)
         environment = os.environ | {"PODSPREAD_ADDRESS": address}
         with Process(command, log=control_plane.folder / "reconciler.log", env=environment) as process:
             wait_for(lambda: process.output().count('"NoRoom"') >= cluster.skewed, timeout=1200)
@@ -39,7 +41,7 @@ def run() -> Iterator[Row]:
             wait_for(lambda: _told(control_plane) >= 2 * process.output().count(decided), timeout=600)
             yield _quiet_row(control_plane)
 
-            changes = _changes(api, cluster), _node_changes(api, cluster)
+            changes = changes_to_pods(api, cluster), changes_to_nodes(api, cluster)
             first, _ = _busy(psutil.Process(process.pid), *changes, address)  # It spends the sweeps' bursts.
             share, rate = _busy(psutil.Process(process.pid), *changes, address)
             _check_that_it_kept_up(process, api, cluster, workload=0, timeout=60)
@@ -47,15 +49,20 @@ def run() -> Iterator[Row]:
             met = share <= 0.1 and round(rate) >= CHANGES_A_SECOND
             yield Row(f"{what}: CPU at first", f"{first:.3f} of a core", "at most 0.1", first <= 0.1)
             yield Row(f"{what}: CPU after {BUSY} s", f"{share:.3f} of a core", "at most 0.1", met)
-            yield memory_row(f"{what}: peak", _peak(process), 512)
+            yield memory_row(f"{what}: peak", peak_of(process), 512)
 
             _make_it_list_again(control_plane, process)
             _check_that_it_kept_up(process, api, cluster, workload=10, timeout=600)
-            yield memory_row("Reconciler, listing everything again: peak", _peak(process), 640)
+            yield memory_row("Reconciler, listing everything again: peak", peak_of(process), 640)
             yield from _new_zone_rows(process, api, cluster)
 
 
-def _peak(process: Process) -> float:
+def reconciler(control_plane, kubeconfig: Path, name: str, **drill) -> list:
+    (values := control_plane.folder / f"{name}.json").write_text(json.dumps({"reconciler": {"drill": drill}}))
+    return [PODSPREAD, "reconcile", "--kubeconfig", kubeconfig, "--name", name, "--values", values]
+
+
+def peak_of(process: Process) -> float:
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024 / MB
 
 
@@ -106,7 +113,7 @@ def _check_that_it_kept_up(
     wait_for(lambda: f"pod {metadata['name']} is not Ready" in process.output()[logged:], timeout=timeout)
 
 
-def _account(control_plane) -> Path:
+def administrator(control_plane) -> Path:
     api, named = control_plane.api, {"name": "reconciler", "namespace": "podspread"}
     api.create(objects.namespace("podspread"))
     api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": named})
@@ -142,7 +149,7 @@ def _quiet_row(control_plane) -> Row:
     )
 
 
-def _changes(api, cluster: BigCluster) -> Iterator[None]:
+def changes_to_pods(api, cluster: BigCluster) -> Iterator[None]:
     """Replace pods, and yield after each change that this makes."""
     random = Random(0)
     for number in random.sample(range(cluster.workloads), cluster.workloads):
@@ -158,7 +165,7 @@ def _changes(api, cluster: BigCluster) -> Iterator[None]:
         yield api.patch("Pod", name, {"status": status}, namespace, subresource="status")
 
 
-def _node_changes(api, cluster: BigCluster) -> Iterator[None]:
+def changes_to_nodes(api, cluster: BigCluster) -> Iterator[None]:
     """Cluster Autoscaler marks a node as a candidate, then for removal, and then thinks better of it."""
     for name in Random(0).sample(cluster.nodes, len(cluster.nodes)):
         own, now = api.get("Node", name)["spec"].get("taints", []), str(int(time.time()))
