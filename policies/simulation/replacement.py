@@ -81,7 +81,8 @@ def _from_template(victim: Pod, template: Pod, policy: Policy | None, scope: Sco
     new = replace(template, controller=victim.controller)
     if policy and scope.policy_of(replace(new, namespace=victim.namespace)) is not policy:
         raise CannotPredict(f"policy {policy.name} chooses pod {victim.name} but not its template")
-    labels = victim.labels if template.labels is victim.labels else {**victim.labels, **template.labels}
+    has_them = template.labels is victim.labels or template.labels.items() <= victim.labels.items()
+    labels = victim.labels if has_them else {**victim.labels, **template.labels}
     spec = merged_spec(template.spec.resolved(labels), authored(victim).resolved(victim.labels))
     claims = template.device_claims or _fresh(victim.device_claims)
     return replace(victim, labels=labels, annotations=template.annotations, spec=spec, device_claims=claims)

@@ -11,6 +11,7 @@ from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import AffinityTerm, NodeSet, Pod, Strength
+from podspread.policies.model.annotations.independent_terms import asks_for_independence
 from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.filters.terms import matched
 from podspread.policies.simulation.node_controller import NO_SCHEDULE
@@ -48,7 +49,7 @@ class QueuedPod:
     """Stands for all of a workload's replacements that are alike, or for its Pending pods that are."""
 
     workload: Workload
-    pod: Pod  # After admission.
+    pod: Pod  # After admission, but perhaps without the preferences that it adds.
     usable: NodeSet  # Where it could run if the nodes were empty.
     related: Related = _UNRELATED
     # Where it fits before any loss, if a loss can take from it only the lost nodes themselves.
@@ -139,9 +140,12 @@ class QueuedPods:
         except CannotPredict as error:
             queued.unpredictable = str(error)
             return queued
-        queued.pod = admitted(pod, policy := acting_policy(policy), scope)
+        policy = acting_policy(policy)
         if policy and any(rule.strength is Strength.REQUIRED for rule in policy.spread):
             queued.admission = pod, policy
+        # Otherwise admission adds only preferences, which no built-in filter reads.
+        matters = queued.admission or asks_for_independence(pod) or self._snapshot.has_plugins
+        queued.pod = admitted(pod, policy, scope) if matters else pod
         return queued
 
     def _with_filters_run(self, queued: QueuedPod) -> QueuedPod:
