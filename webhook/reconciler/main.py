@@ -95,6 +95,8 @@ class Reconciler:
         source = DrillSource(controller.cache, env.config)
         driller = Driller(env, source, drilled=reports.publish, failed=controller.failed)
         self.metrics.drill = driller.exported
+        if self._lease:
+            self._lease.drilled_at = lambda: last.at if (last := driller.exported()) else 0
         source.start(env.api)
         driller.start()
         return source

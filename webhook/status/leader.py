@@ -2,7 +2,7 @@
 
 from podspread.policies.config.duration import format_duration
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.release.lease import LeaseSpec, Timing, read_lease
+from podspread.webhook.cluster.release.lease import LeaseSpec, Timing, read_drilled_at, read_lease
 from podspread.webhook.installation import Installation
 from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.health import Health
@@ -22,6 +22,7 @@ def check_leader(api: Api, installation: Installation, health: Health, runtime: 
         lease = read_lease(api, installation)
         if held := lease if _is_fresh(lease, runtime.now()) else _renewal(api, installation, lease, runtime):
             health.leader = held.holder_identity.rpartition("_")[0] or held.holder_identity
+            health.drilled_at = read_drilled_at(api, installation)
         else:
             check_lease_name(api, installation, health)
             age = max(runtime.now() - lease.renewed_at, 0) if lease.renewed_at else None

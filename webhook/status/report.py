@@ -63,6 +63,7 @@ def status_of(
         "webhookReached": health.webhook_reached,
         "certificateExpires": _time(health.certificate_expires) if health.certificate_expires else None,
         "leader": health.leader,
+        "lastDrill": _time(health.drilled_at) if health.drilled_at else None,
         "reports": reports,
         "open": list(filter(choice.includes, opened)),
         "history": list(filter(choice.includes, recent)),

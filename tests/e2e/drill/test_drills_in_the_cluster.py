@@ -3,6 +3,9 @@
 import json
 
 from podspread.policies import names
+from podspread.webhook.cluster.api import connect
+from podspread.webhook.cluster.release.lease import read_drilled_at
+from podspread.webhook.installation import Installation
 from tests.policies.drills.drilling import running
 from tests.policies.drills.gates import configuration
 from tests.sandbox import objects
@@ -36,6 +39,10 @@ def stage(cluster):
     cluster.create(configuration("gate", objectSelector={"matchLabels": {"gated": "yes"}}))
 
 
+def last_drill(cluster):
+    return read_drilled_at(connect(kubeconfig=str(cluster.kubeconfig), context=None), Installation())
+
+
 def test_the_leader_exports_what_drill_says_of_a_dump(cluster, release):
     stage(cluster)
     dump = podspread("dump", "--kubeconfig", cluster.kubeconfig).stdout
@@ -51,6 +58,7 @@ def test_the_leader_exports_what_drill_says_of_a_dump(cluster, release):
     wait_for(lambda: exported_risks(release.leader().get("/metrics").data.decode()) == expected)
     assert release.metric("podspread_workload_risk_accepted", workload="proxy") == 1
     assert release.metric("podspread_workload_blocks_drain", workload="web", reason="DisruptionBudget") == 1
+    wait_for(lambda: last_drill(cluster))
     assert not [each for each in cluster.audit.forbidden() if each.user.endswith("reconciler")]
 
 
@@ -63,6 +71,7 @@ def test_without_a_right_that_drills_need_it_leads_but_reports_no_drill(cluster,
         wait_for(lambda: release.leader() is not old and "drill waits" in release.leader().logs())
 
         assert [each.value for each in release.leader().samples(DRILLED_AT)] == [0]
+        assert last_drill(cluster) is None
     finally:
         cluster.patch(role, {"rules": role["rules"]})
     wait_for(lambda: release.metric(DRILLED_AT))

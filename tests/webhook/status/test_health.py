@@ -176,7 +176,7 @@ def test_a_check_that_cannot_be_made_is_a_problem(installed, effect):
                 assert "could not be listed" in installed.healthy()["notes"][0]
             else:
                 assert installed.problem().startswith("cannot tell wh")
-    assert len(checks) == 14
+    assert len(checks) == 15
 
 
 def test_the_namespace_that_is_asked_for_is_probed_and_its_paused_workloads_are_named(installed):
@@ -247,3 +247,14 @@ def test_it_says_where_the_reports_go_and_is_healthy_without_any(installed, serv
 
     assert installed.healthy()["reports"] == expected
     assert f"reports      {words}\n" in installed.command(exits=0)
+
+
+@pytest.mark.parametrize(
+    ("noted", "shown"), [("1780315200", "2026-06-01T12:00:00Z"), ("soon", None), (None, None)]
+)
+def test_it_says_when_the_leader_last_drilled(installed, noted, shown):
+    lease = installed.cluster.get("Lease", "podspread", "podspread")
+    installed.cluster.patch(lease, {"metadata": {"annotations": {"podspread.dev/drilled-at": noted}}})
+
+    assert installed.healthy()["lastDrill"] == shown
+    assert ("last drill " in installed.command(exits=0)) == bool(shown)

@@ -44,12 +44,13 @@ def _health(status: _Json) -> Iterator[Text]:
     verdict = f"has {counted(len(problems), 'problem')}." if problems else "is healthy."
     yield paragraph(text(f"{status['installation']} {verdict}", "bold red" if problems else "bold green"))
     others = [f"{name}: {mode}" for name, mode in status["policies"].items() if mode != status["mode"]]
-    expires = status["certificateExpires"]
+    expires, drilled = status["certificateExpires"], status["lastDrill"]
     rows = {
         "mode": (status["mode"] or "unknown") + (f" ({', '.join(others)})" if others else ""),
         "webhook": _REACHED[status["webhookReached"]],
         "certificate": expires and f"valid until {_day(expires)} {_clock(expires)} UTC",
         "leader": status["leader"],
+        "last drill": drilled and f"{_day(drilled)} {_clock(drilled)} UTC",
         "reports": _REPORTS.get(status["reports"]),
     }
     yield from columns(["", ""], [(name, value) for name, value in rows.items() if value], indent=2)

@@ -18,6 +18,7 @@ import msgspec
 
 from podspread.webhook.cluster.api import Api, ClusterError, Json, read_as
 from podspread.webhook.cluster.kinds import LEASE
+from podspread.webhook.cluster.objects import Object
 from podspread.webhook.cluster.ownership import is_ours, ours
 from podspread.webhook.cluster.watch import watch_one
 from podspread.webhook.installation import Installation
@@ -34,6 +35,7 @@ class Timing(msgspec.Struct, frozen=True):
 
 
 TIMING = Timing()
+_DRILLED_AT = "podspread.dev/drilled-at"  # In whole seconds since the epoch.
 
 
 class LeaseSpec(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -63,6 +65,7 @@ class LeaseHolder:
         self._api, self._timing = api.within(timing.timeout), timing
         self._installation, self._changed = installation, changed
         self.identity = f"{os.environ.get('HOSTNAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self.drilled_at: Callable[[], float] = lambda: 0  # Goes out with each renewal, for `status`.
         self._held_until = -math.inf
         self._was_held = False
         self._last_seen, self._taken_until = LeaseSpec(), -math.inf
@@ -129,7 +132,11 @@ class LeaseHolder:
             self._write(lease, msgspec.structs.replace(lease.spec, holder_identity=""))
 
     def _write(self, lease: _Lease, spec: LeaseSpec) -> None:
-        self._api.update(LEASE, {"metadata": lease.metadata, "spec": spec})
+        annotations = dict(lease.metadata.get("annotations", {}))
+        annotations.pop(_DRILLED_AT, None)
+        if at := self.drilled_at():
+            annotations[_DRILLED_AT] = str(int(at))
+        self._api.update(LEASE, {"metadata": lease.metadata | {"annotations": annotations}, "spec": spec})
 
     def _notify_if_changed(self) -> None:
         if (held := self.held()) != self._was_held:
@@ -165,6 +172,13 @@ def read_lease(api: Api, installation: Installation) -> LeaseSpec:
     """Empty if there is no Lease."""
     found = api.get(LEASE, installation.lease, namespace=installation.namespace)
     return _spec_of(found) if found else LeaseSpec()
+
+
+def read_drilled_at(api: Api, installation: Installation) -> float | None:
+    """When the leader last finished a drill."""
+    found = api.get(LEASE, installation.lease, namespace=installation.namespace)
+    text = read_as(Object, found).metadata.annotations.get(_DRILLED_AT, "") if found else ""
+    return float(text) if text.isdecimal() else None
 
 
 def _spec_of(lease: Json) -> LeaseSpec:
