@@ -1,6 +1,7 @@
 """The leader's drills, on a virtual clock."""
 
 import json
+import threading
 
 import pytest
 from click.testing import CliRunner
@@ -46,6 +47,9 @@ def eventful():
     for zone in "ab":
         scene.deployment(f"api-{zone}", {f"{zone}1": 2}, labels={"tier": "api"}, containers=running("api:1"))
     service(scene, "api", tier="api")
+    for name in ("a3", "b3"):
+        scene.node(name, labels={"karpenter.sh/capacity-type": "spot"})
+    scene.deployment("cheap", {"a3": 1, "b3": 1})
     accepting = {"podspread.dev/accept-risk": "a demo"}
     proxy = scene.add(
         make.with_metadata(make.named("apps/v1", "DaemonSet", "proxy", "shop"), annotations=accepting)
@@ -74,6 +78,7 @@ def test_the_series_are_what_drill_says_of_a_file_of_the_same_cluster(mode, tmp_
         ("shop", "etcd", "zone", "quorum"),
         ("shop", "web", "zone", "stuck"),
         ("shop", "proxy", "node", "down"),
+        ("shop", "cheap", "spot", "down"),
     }
     assert ("shop", "api-a", "zone", "down") not in found
     needed = {(it["name"], it["needs"]) for each in failures for it in each["affected"]}
@@ -153,6 +158,27 @@ def test_moves_go_on_while_every_drill_fails(monkeypatch):
     world.check_repaired()
 
     assert world.metric("drill_timestamp_seconds") == 0
+
+
+def test_while_a_drill_hangs_turns_go_on_and_the_series_still_go_with_the_lease(world, monkeypatch):
+    began, released = threading.Event(), threading.Event()
+
+    def hanging(*arguments, **options):
+        began.set()
+        released.wait()
+        return find_risks(*arguments, **options)
+
+    monkeypatch.setattr(driller, "find_risks", hanging)
+    world.cluster.now += 5 * MINUTE
+    (thread := threading.Thread(target=world.process.runtime.run_threads, daemon=True)).start()
+    assert began.wait(30)
+
+    assert world.process.controller.turn()
+    assert world.samples("workload_at_risk")
+    world.process.leading = False
+    assert not world.samples("workload_at_risk")
+    released.set()
+    thread.join()
 
 
 def test_the_series_go_with_the_lease_and_a_new_term_starts_with_a_drill(world):
