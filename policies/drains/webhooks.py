@@ -11,7 +11,7 @@ from podspread.policies.simulation.replicas import Replica
 from podspread.policies.simulation.scheduling.batches import Batch
 from podspread.policies.simulation.stuck import Stuck
 from podspread.policies.simulation.webhooks import requests
-from podspread.policies.simulation.webhooks.admission import Backend, Refusal, Webhooks
+from podspread.policies.simulation.webhooks.admission import Backend, WebhookRefusal, Webhooks
 from podspread.policies.simulation.webhooks.requests import Request
 
 _CORDON = Request("UPDATE", "nodes", "a node's cordon")
@@ -24,7 +24,7 @@ class WebhookRisks:
         self._evictions, self.webhooks = evictions, Webhooks(evictions.snapshot)
         # Each with its Ready pods, which may all be gone at once. One that has none is down already.
         self._at_risk: dict[Backend, list[Replica]] = {}
-        self._refusals: dict[Hashable, Refusal | None] = {}
+        self._refusals: dict[Hashable, WebhookRefusal | None] = {}
         for backend in self.webhooks.backends:
             ready = {it.name: it for it in self.webhooks.pods_of(backend) if it.ready_since is not None}
             workloads = evictions.index.workloads_with(ready.values())
@@ -76,11 +76,11 @@ class WebhookRisks:
                     if own:  # Which pod it is depends on the order.
                         break
 
-    def _of_replacement(self, backend: Backend, replica: Replica) -> Refusal | None:
+    def _of_replacement(self, backend: Backend, replica: Replica) -> WebhookRefusal | None:
         needed = [requests.creation(replica.pod, self._evictions.snapshot), requests.binding(replica.pod)]
         return self._refusal(backend, replica, needed)
 
-    def _refusal(self, backend: Backend, replica: Replica, needed: list[Request]) -> Refusal | None:
+    def _refusal(self, backend: Backend, replica: Replica, needed: list[Request]) -> WebhookRefusal | None:
         reads_the_object = any(each.reads_the_object for each in backend.webhooks)
         subject = replica.variant if reads_the_object else replica.pod.namespace
         if (key := (backend, subject, *(each.purpose for each in needed))) not in self._refusals:

@@ -12,7 +12,7 @@ from podspread.policies.simulation.control_plane import Part
 from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.settle import Aftermath
 from podspread.policies.simulation.settled import Recovery
-from podspread.policies.simulation.webhooks.admission import Refusal
+from podspread.policies.simulation.webhooks.admission import WebhookRefusal
 from podspread.policies.simulation.webhooks.outage import WebhookOutage
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.declarations import accepted_risk
@@ -40,7 +40,7 @@ class ClusterFinding(NamedTuple):
     passing: bool = False  # It is a webhook that surely comes back, and so fails no check.
     accepted: bool = False  # The owners of all its workloads accept the risk, so it fails none either.
     workloads: tuple[Workload, ...] = ()  # Those that serve the DNS or the webhook, and lose pods.
-    locked_by: tuple[Refusal, ...] = ()  # What keeps a webhook's own pods from coming back.
+    locked_by: tuple[WebhookRefusal, ...] = ()  # What keeps a webhook's own pods from coming back.
     fix: Fix | None = None  # For the configuration that `locked_by` names.
 
     def to_dict(self) -> dict[str, Any]:
@@ -155,14 +155,14 @@ def _blocks(webhook: Webhook, outage: WebhookOutage) -> str:
     return ", and ".join(parts) or "blocks no pod that is due to be replaced"
 
 
-def _locks(webhook: Webhook, own: list[Workload], outage: WebhookOutage) -> Iterator[Refusal]:
+def _locks(webhook: Webhook, own: list[Workload], outage: WebhookOutage) -> Iterator[WebhookRefusal]:
     """The refusals of its own pods by webhooks that stay down: itself first, then others."""
     holders = (each for it in outage.down for each in it.webhooks)
     for holder in sorted(holders, key=lambda each: each is not webhook):
         yield from filter(None, map(outage.blocked.get(holder, {}).get, own))
 
 
-def _advice(webhook: Webhook, spread: str, locks: tuple[Refusal, ...], own: list[Recovery]) -> str:
+def _advice(webhook: Webhook, spread: str, locks: tuple[WebhookRefusal, ...], own: list[Recovery]) -> str:
     if not locks:
         return spread + _to_unstick(own)
     which = "it" if locks[0].webhook is webhook else locks[0].webhook.name

@@ -9,11 +9,11 @@ from podspread.policies import kinds, names
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.remedies.fix import Fix, Json
 from podspread.policies.simulation.remedies.patched import patched
-from podspread.policies.simulation.webhooks.admission import Refusal
+from podspread.policies.simulation.webhooks.admission import WebhookRefusal
 from podspread.policies.simulation.webhooks.webhook import Webhook
 
 
-def exempting(refusals: Sequence[Refusal]) -> Fix | None:
+def exempting(refusals: Sequence[WebhookRefusal]) -> Fix | None:
     """For the configuration that holds the webhooks. None if they are in several."""
     configurations = {each.webhook.configuration for each in refusals}
     namespaces = sorted({each.request.namespace for each in refusals})
@@ -24,7 +24,9 @@ def exempting(refusals: Sequence[Refusal]) -> Fix | None:
     return Fix(message, {"webhooks": [_exempting(each, namespaces) for each in webhooks]})
 
 
-def with_exemption(refusals: Sequence[Refusal], fix: Fix, snapshot: Snapshot) -> AbstractContextManager[None]:
+def with_exemption(
+    refusals: Sequence[WebhookRefusal], fix: Fix, snapshot: Snapshot
+) -> AbstractContextManager[None]:
     """Raises CannotPredict."""
     kind_name, _, name = refusals[0].webhook.configuration.partition(" ")
     kind = next(each for each in kinds.WEBHOOK_CONFIGURATIONS if each.name == kind_name)

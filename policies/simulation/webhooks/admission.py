@@ -28,7 +28,7 @@ class Backend(msgspec.Struct, eq=False):
         return f"Service {self.namespace}/{self.service}"
 
 
-class Refusal(NamedTuple):
+class WebhookRefusal(NamedTuple):
     webhook: Webhook
     backend: Backend
     request: Request
@@ -87,21 +87,21 @@ class Webhooks:
         """The backends that have no such pod. Costs as much as the cluster has backends."""
         return {each: Answer.YES for each in self.backends if not any(map(is_ready, self.pods_of(each)))}
 
-    def refusal(self, requests: Iterable[Request], down: Mapping[Backend, Answer]) -> Refusal | None:
+    def refusal(self, requests: Iterable[Request], down: Mapping[Backend, Answer]) -> WebhookRefusal | None:
         """The first sure refusal of any of the requests, or else the first possible one."""
         requests = list(requests)
         return surest((each for backend in down for each in self.refusals_by(backend, requests)), down)
 
-    def refusals_by(self, backend: Backend, requests: list[Request]) -> Iterator[Refusal]:
+    def refusals_by(self, backend: Backend, requests: list[Request]) -> Iterator[WebhookRefusal]:
         """What its webhooks refuse while it is down."""
         for request in requests:
             namespace = self._snapshot.namespace(request.namespace)
             for webhook in backend.webhooks:
                 if called := webhook.is_called_for(request, namespace):
-                    yield Refusal(webhook, backend, request, sure=called is Answer.YES)
+                    yield WebhookRefusal(webhook, backend, request, sure=called is Answer.YES)
 
 
-def surest(refusals: Iterable[Refusal], down: Mapping[Backend, Answer]) -> Refusal | None:
+def surest(refusals: Iterable[WebhookRefusal], down: Mapping[Backend, Answer]) -> WebhookRefusal | None:
     """A refusal is no surer than that its backend is down."""
     found = (each if down.get(each.backend) is Answer.YES else each._replace(sure=False) for each in refusals)
     return max(found, key=lambda each: each.sure, default=None)

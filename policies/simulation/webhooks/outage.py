@@ -8,7 +8,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.replicas import ReplicaIndex, Variant
 from podspread.policies.simulation.settled import Recovery
 from podspread.policies.simulation.webhooks import requests
-from podspread.policies.simulation.webhooks.admission import Backend, Refusal, Webhooks, surest
+from podspread.policies.simulation.webhooks.admission import Backend, WebhookRefusal, Webhooks, surest
 from podspread.policies.simulation.webhooks.requests import Request
 from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.health import Health, Peers, Quorum
@@ -33,7 +33,7 @@ class Backends:
         self._reading_objects = {
             it for it in webhooks.backends if any(each.reads_the_object for each in it.webhooks)
         }
-        self._refusals: dict[tuple[Backend, Hashable], tuple[Refusal, ...]] = {}
+        self._refusals: dict[tuple[Backend, Hashable], tuple[WebhookRefusal, ...]] = {}
 
     def lost_with(self, lost: NodeSet) -> list[Backend]:
         filed = (each for node in lost for each in self._by_node.get(node.name, ())) if self._by_node else ()
@@ -42,7 +42,7 @@ class Backends:
             it for it, peers in self.quorums.items() if it not in found and peers.stop_without(lost)
         ]
 
-    def refusals(self, backend: Backend, variant: Variant) -> tuple[Refusal, ...]:
+    def refusals(self, backend: Backend, variant: Variant) -> tuple[WebhookRefusal, ...]:
         """What keeps such a replica from a node while the backend is down."""
         pod = variant.sample
         key = backend, variant if backend in self._reading_objects else (pod.namespace, not pod.node)
@@ -72,9 +72,9 @@ class WebhookOutage:
         self.lost = backends.lost_with(lost)
         # Whether each is down for good, as far as the loss has been followed. Those that are back are gone.
         self.down = backends.down_already | dict.fromkeys(self.lost, Answer.YES)
-        self.blocked: defaultdict[Webhook, dict[Workload, Refusal]] = defaultdict(dict)  # At any time.
+        self.blocked: defaultdict[Webhook, dict[Workload, WebhookRefusal]] = defaultdict(dict)  # At any time.
 
-    def refusal(self, variant: Variant) -> Refusal | None:
+    def refusal(self, variant: Variant) -> WebhookRefusal | None:
         """What blocks such a replica's replacement now. A sure refusal comes before a possible one."""
         found = [each for backend in self.down for each in self._backends.refusals(backend, variant)]
         for backend in self._back():  # It may have been down at the one moment at which it was asked.
