@@ -16,8 +16,8 @@ def run() -> Iterator[Row]:
         with own_cluster() as cluster:
             release, seeds = cluster.install(real_losses.VALUES), range(first, first + CASES_A_ROUND)
             compared += real_losses.compare(cluster, release, seeds, real_pod_gc=True)
-    for removed, model in ((False, "unreachable"), (True, "deleted")):
-        these = [each for each in compared if each.nodes_removed == removed]
+    for model in ("unreachable", "deleted"):
+        these = [each for each in compared if each.model == model]
         wrong, contended = [it for it in these if it.wrong], [it for it in these if it.contended]
         for each in wrong:
             print(each, file=sys.stderr)

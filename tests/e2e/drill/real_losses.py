@@ -36,7 +36,7 @@ class Comparison(NamedTuple):
     """A workload that the loss was to touch, or did."""
 
     workload: str
-    nodes_removed: bool
+    model: str  # What becomes of the nodes: unreachable, deleted, or reclaimed.
     foretold: Figures | None
     happened: Figures
     contended: bool
@@ -51,13 +51,25 @@ class Comparison(NamedTuple):
 
 
 def compare(cluster: Cluster, release, seeds: Sequence[int], *, real_pod_gc=False) -> list[Comparison]:
-    """The lost nodes of odd seeds are deleted. The real pod garbage collector then waits about a minute."""
+    """The lost nodes of odd seeds are deleted. The real pod garbage collector then waits about a minute.
+
+    Some of those nodes are spot, so `--lose spot` foretells their loss a second time, all at once.
+    """
     removed = [Case(seed) for seed in seeds if seed % 2]
     unreachable = [Case(seed, toleration=0) for seed in seeds if not seed % 2]
     cases = removed + unreachable
-    _build(cluster, cases)
+    # One pod that may preempt would make the figures of every case in that loss contended.
+    on_spot = [
+        it for it in removed if "priorityClassName" not in str([each.manifest for each in it.workloads])
+    ]
+    for case in on_spot:
+        for node in case.nodes_in(case.lost_zone):
+            case.nodes[node]["metadata"]["labels"]["karpenter.sh/capacity-type"] = "spot"
+    build(cluster, cases)
+    _wait_until_healthy(cluster, cases)
     wait_until_known(cluster, release)
     forecasts = _foretell(cluster, removed, "--nodes-removed") | _foretell(cluster, unreachable)
+    [reclaim] = _failures(cluster, "--lose", "spot")
 
     with cluster.control_plane.extra_controllers("nodelifecycle", **NODE_CONTROLLER):
         cut_off(cluster, _lost_nodes(cases))
@@ -77,14 +89,18 @@ def compare(cluster: Cluster, release, seeds: Sequence[int], *, real_pod_gc=Fals
 
     found = []
     for case, workload, key in _workloads(cases):
-        foretold, contended, reasons = _forecast_of(workload, forecasts[case.name])
-        real = happened(key, workload)
-        if foretold or min(real.surviving, real.recovered) < real.replicas:
-            found.append(Comparison("/".join(key), case in removed, foretold, real, contended, reasons))
+        real, of_zone = happened(key, workload), forecasts[case.name]
+        models = {"deleted" if case in removed else "unreachable": of_zone}
+        models |= {"reclaimed": reclaim} if case in on_spot else {}
+        for model, failure in models.items():
+            foretold, contended, reasons = _forecast_of(key, failure)
+            if foretold or min(real.surviving, real.recovered) < real.replicas:
+                found.append(Comparison("/".join(key), model, foretold, real, contended, reasons))
     return found
 
 
-def _build(cluster: Cluster, cases: list[Case]) -> None:
+def build(cluster: Cluster, cases: Sequence[Case]) -> None:
+    """Creates the cases' objects, and binds each pod to the node that its case names."""
     for name, value in PRIORITIES.items():
         cluster.create(make.named("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
     for case in cases:
@@ -96,16 +112,19 @@ def _build(cluster: Cluster, cases: list[Case]) -> None:
             bound = {"nodeName": workload.nodes[0]} if workload.kind == "Pod" else {}
             cluster.create(workload.manifest | {"spec": workload.manifest["spec"] | bound})
         free = {key: list(workload.nodes) for _, workload, key in _workloads(cases) if workload.kind != "Pod"}
-        wait_for(lambda: bind_new_pods(cluster, free), "every pod to be bound")
-    replicas = {key: len(workload.nodes) for _, workload, key in _workloads(cases)}
-    wait_for(lambda: _ready(_pods(cluster, cases)) == Counter(replicas), "every pod to be Ready")
-    wait_for(lambda: _budgets_count(cluster, replicas) is not None, "the budgets to count every pod")
+        wait_for(lambda: _bind_new_pods(cluster, free), "every pod to be bound", timeout=150)
     wait_for(
         lambda: all(it["status"]["phase"] == "Bound" for it in cluster.api.list("PersistentVolumeClaim"))
     )
 
 
-def bind_new_pods(cluster: Cluster, free: dict) -> bool:
+def _wait_until_healthy(cluster: Cluster, cases: list[Case]) -> None:
+    replicas = {key: len(workload.nodes) for _, workload, key in _workloads(cases)}
+    wait_for(lambda: _ready(_pods(cluster, cases)) == Counter(replicas), "every pod to be Ready")
+    wait_for(lambda: _budgets_count(cluster, replicas) is not None, "the budgets to count every pod")
+
+
+def _bind_new_pods(cluster: Cluster, free: dict) -> bool:
     for pod in cluster.api.list("Pod", fields="spec.nodeName="):
         nodes, ordinal = free[_key(pod)], pod["metadata"]["labels"].get("apps.kubernetes.io/pod-index")
         at = int(ordinal) if ordinal else next(at for at, node in enumerate(nodes) if node)
@@ -115,17 +134,23 @@ def bind_new_pods(cluster: Cluster, free: dict) -> bool:
 
 
 def _foretell(cluster: Cluster, cases: list[Case], *options: str) -> dict[str, dict]:
-    output = podspread("drill", "--kubeconfig", cluster.kubeconfig, "--lose", "zone", "-o", "json", *options)
-    by_zone = {each["domain"]: each for each in json.loads(output.stdout)["failures"]}
+    by_zone = {each["domain"]: each for each in _failures(cluster, "--lose", "zone", *options)}
     return {case.name: by_zone[case.lost_zone] for case in cases}
 
 
-def _forecast_of(workload: Workload, failure: dict) -> tuple[Figures | None, bool, set[str]]:
-    if entry := next((it for it in failure["workloads"] if it["name"] == workload.name), None):
+def _failures(cluster: Cluster, *options: str) -> list[dict]:
+    output = podspread("drill", "--kubeconfig", cluster.kubeconfig, "-o", "json", *options)
+    return json.loads(output.stdout)["failures"]
+
+
+def _forecast_of(key: tuple[str, str], failure: dict) -> tuple[Figures | None, bool, set[str]]:
+    def is_it(entry: dict) -> bool:
+        return (entry["namespace"], entry["name"]) == key
+
+    if entry := next(filter(is_it, failure["workloads"]), None):
         reasons = {each["reason"] for each in entry["stuck"]}
         return Figures(*(entry[field] for field in Figures._fields)), entry["contended"], reasons
-    victims = (failure["preemption"] or {}).get("mayHurt", ())
-    return None, any(each["name"] == workload.name for each in victims), set()
+    return None, any(map(is_it, (failure["preemption"] or {}).get("mayHurt", ()))), set()
 
 
 def cut_off(cluster: Cluster, lost: set[str]) -> None:

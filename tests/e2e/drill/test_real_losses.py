@@ -10,10 +10,12 @@ SEEDS = [1, 3, 7, 10, 16, 31, 76, 158, 176]
 ELSEWHERE = {StuckReason.CANNOT_PREDICT, StuckReason.WEBHOOK_DOWN, StuckReason.CONTROL_PLANE_DOWN}
 
 
-def test_every_workload_that_is_not_contended_ends_as_foretold_in_both_node_models(cluster, release):
+def test_every_workload_that_is_not_contended_ends_as_foretold_in_each_kind_of_loss(cluster, release):
     compared = real_losses.compare(cluster, release, SEEDS)
 
     assert [each for each in compared if each.wrong] == []
-    assert sum(each.contended for each in compared) <= len(compared) / 4
+    for models in (("unreachable", "deleted"), ("reclaimed",)):
+        contended = [each.contended for each in compared if each.model in models]
+        assert sum(contended) < len(contended) / 4
     confirmed = {reason for each in compared if not each.contended for reason in each.reasons}
     assert confirmed == set(StuckReason) - ELSEWHERE

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from podspread.policies import kinds
 from podspread.webhook.cli.input.files import read_cluster_files
 from tests import builders as make
-from tests.e2e.drill.real_losses import bind_new_pods, lacks_no_pod
+from tests.e2e.drill.real_losses import build, lacks_no_pod
 from tests.policies.drains.pools import Outcome, Pool, blocks_of, mistakes
-from tests.policies.drills.cases import PRIORITIES
 from tests.sandbox import objects
 from tests.sandbox.client import ApiError
 from tests.sandbox.cluster import Cluster
@@ -45,7 +44,7 @@ class Comparison(NamedTuple):
 def compare(cluster: Cluster, seeds: Sequence[int]) -> list[Comparison]:
     """The pods of odd seeds take a second to start."""
     pools = list(map(Pool, seeds))
-    _build(cluster, pools)
+    build(cluster, pools)
     with Informer(cluster.api, "PodDisruptionBudget") as budgets, _Pods(cluster) as pods:
         drains = [_Drain(cluster, pool, pods, budgets) for pool in pools]
         wait_for(lambda: all(each.is_at_rest() for each in drains), "every pod to start", timeout=_PATIENCE)
@@ -57,25 +56,6 @@ def compare(cluster: Cluster, seeds: Sequence[int]) -> list[Comparison]:
             cluster.kubelet.delay(pool.name, ready_after=seed % 2)
         with ThreadPoolExecutor(len(pools)) as threads:
             return list(map(Comparison, pools, forecasts, threads.map(_Drain.run, drains)))
-
-
-def _build(cluster: Cluster, pools: list[Pool]) -> None:
-    for name, value in PRIORITIES.items():
-        cluster.create(make.named("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
-    for pool in pools:
-        cluster.add_namespace(pool.name)
-        for each in (*pool.nodes.values(), *pool.storage, *pool.budgets()):
-            cluster.create(each)
-    workloads = {(pool.name, each.name): each for pool in pools for each in pool.workloads}
-    with cluster.control_plane.scheduler_paused():
-        for each in workloads.values():
-            bound = {"nodeName": each.nodes[0]} if each.kind == "Pod" else {}
-            cluster.create(each.manifest | {"spec": each.manifest["spec"] | bound})
-        free = {key: list(each.nodes) for key, each in workloads.items() if each.kind != "Pod"}
-        wait_for(lambda: bind_new_pods(cluster, free), "every pod to be bound", timeout=_PATIENCE)
-    wait_for(
-        lambda: all(it["status"]["phase"] == "Bound" for it in cluster.api.list("PersistentVolumeClaim"))
-    )
 
 
 class _Pods(Informer):
