@@ -50,7 +50,7 @@ def test_an_example_works(path):
         assert planned("--cluster", path)["workloads"]
     else:
         assert "podspread.dev/applied" in podspread("mutate", path).stdout
-    for command in re.findall(r"^# +podspread ((?:plan|mutate) .*examples/.*)", text, re.MULTILINE):
+    for command in re.findall(r"^# +podspread ((?:plan|drill|mutate) .*examples/.*)", text, re.MULTILINE):
         assert podspread(*shlex.split(command)).stdout
 
 
