@@ -1,8 +1,11 @@
 """`spot.minOnDemand`: which moves `plan` makes for it, and what it says when there is none."""
 
+from itertools import pairwise
+
 import pytest
 
 from podspread.policies import names
+from tests.policies.planner.fewest_moves import Case
 from tests.policies.scenes import TIGHT, messages, reasons
 from tests.policies.spot_scenes import SPOT, expression, mixed, preferring, requiring, routes, spot_config
 
@@ -183,3 +186,15 @@ def test_a_spread_that_cannot_be_repaired_does_not_hold_up_the_floor():
     found = web(["as1", "as2", "ao1", "bs1"], {"as1": 1, "as2": 1}, 1, full=["bs1"])
 
     assert ([to for _, to in routes(found)], reasons(found)) == (["ao1"], ["NoRoom"])
+
+
+def test_a_plan_is_nearly_always_as_short_as_any_sequence_of_allowed_moves():
+    small = (case for case in map(Case.seeded, range(300)) if len(case.nodes) <= 6 and len(case.placed) <= 4)
+    shortest = []
+    for case in small:
+        steps = case.planned()
+        assert all(case.allows(*pair) for pair in pairwise(steps)), case
+        if fewest := case.fewest():
+            shortest.append(len(steps) - 1 == fewest and not any(case.faults(steps[-1])))
+
+    assert sum(shortest) >= 0.97 * len(shortest) > 50
