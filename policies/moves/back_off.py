@@ -50,10 +50,11 @@ def with_stranded_evicted(ledger: Ledger, top: OwnerRef, pods: list[Pod], now: f
     return ledger.with_last_move(_backed_off(_recent(ledger, top, now), message, now))
 
 
-def marked(ledger: Ledger, top: OwnerRef, purpose: str, *, generation: int, now: float) -> Mark:
-    """The purpose's mark as the last move left it. Empty after a long time, a rollout or scaling."""
+def marked(ledger: Ledger, top: OwnerRef, purpose: str, *, since: int | OwnerRef, now: float) -> Mark:
+    """The purpose's mark, if the last move is recent, and of this generation or this controller."""
     before = _recent(ledger, top, now)
-    return before.mark_of(purpose) if before.generation == generation else ()
+    same = before.controller == since.name if isinstance(since, OwnerRef) else before.generation == since
+    return before.mark_of(purpose) if same else ()
 
 
 def undone(ledger: Ledger, top: OwnerRef, need: Need, now: float) -> LastMove:
@@ -95,12 +96,15 @@ def _succeeded(before: LastMove, move: MoveRecord, ending: Ending, now: float) -
     """An evacuation leaves no marks of its own. It may be how an autoscaler undoes the move before it."""
     kept = before.lasting(now)
     marks = {name: mark for name, mark in ending.marks.items() if name != FOR_SPREAD}
+    if not marks and before.controller == move.controller.name:
+        marks = dict(before.marks)
     higher = move.raises_floor and not (kept.peak and kept.peak.replicas > move.replicas)
     return replace(
         kept,
         generation=move.generation,
         crowding=ending.marks.get(FOR_SPREAD, ()),
-        marks=marks or (before.marks if before.generation == move.generation else {}),
+        controller=move.controller.name if marks else "",
+        marks=marks,
         undone=before.undone,
         rest=replace(kept.rest, failures=0) if kept.rest and move.optional else kept.rest,
         peak=Peak(move.replicas, now + DAY) if higher else kept.peak,

@@ -156,6 +156,7 @@ class LastMove(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_d
     until: float = 0  # The end of its back-off.
     replicas_before: int = msgspec.field(default=0, name="owed")  # Set if the move cost it a replica.
     generation: int = 0
+    controller: str = ""  # Its name, if there are `marks`.
     crowding: Mark = ()  # The spread's mark.
     marks: Mapping[str, Mark] = {}  # The other purposes'.
     undone: int = 0  # How many of its moves something has undone.

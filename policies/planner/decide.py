@@ -47,7 +47,7 @@ from podspread.policies.planner.transfers import best_transfer, serving_both, tr
 from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout, layout_of
-from podspread.policies.skew.split import splits_of
+from podspread.policies.skew.split import may_have_splits, splits_of
 from podspread.policies.workloads.owners import top_owner
 
 _FOR_ANY_MOVE = (kinds.NAMESPACE, kinds.DISRUPTION_BUDGET, *kinds.FOR_MOVES)  # A namespace may be paused.
@@ -72,7 +72,8 @@ def needs_a_move(group: SiblingGroup, layout: Layout, context: Context) -> bool:
     """Only such groups are passed to `decide`."""
     if _is_uneven(group, layout) or must_evacuate(group, context.snapshot):
         return True
-    return bool(transfers_wanted(group, splits_of(group, context).values()))
+    splits = may_have_splits(group, context.snapshot) and splits_of(group, context)
+    return bool(splits and transfers_wanted(group, splits.values()))
 
 
 def needs_another_move(occupancy: Occupancy, reservations: Reservations) -> bool:
@@ -285,9 +286,9 @@ def _undone(move: Move, subject: Decision, context: Context) -> LastMove | None:
     if not (context.ledger.last_moves and (controller := move.pod.controller)):
         return None
     top = top_owner(controller, context.snapshot)
-    generation = generation_of(top, controller, context.snapshot)
     purpose, ledger = move.purpose, context.ledger
-    stored = marked(ledger, top, purpose.name, generation=generation, now=context.now)
+    since = controller if purpose.outlasts_scaling else generation_of(top, controller, context.snapshot)
+    stored = marked(ledger, top, purpose.name, since=since, now=context.now)
     if stored and purpose.is_undone(stored, purpose.mark(top, subject.group, subject.layout, context)):
         return undone(ledger, top, purpose.need, context.now)
     return None

@@ -27,6 +27,7 @@ class SpotOutlook:
     def __init__(self, context: Context) -> None:
         self._context, self._snapshot = context, context.snapshot
         self._splits: dict[OwnerRef, Split] = {}  # Several groups may share an owner.
+        self._peak_floors: dict[OwnerRef, int] = {}
         self._owners: dict[Hashable, tuple[OwnerRef, ...]] = {}  # Those of each group that have a split.
 
     @cached_property
@@ -101,8 +102,9 @@ class SpotOutlook:
         last = self._context.ledger.last_move_of(top)
         if not (last and (peak := last.peak) and self._context.now < peak.until):
             return None
-        floor = minimum_of(top, group.policy, self._snapshot).of(peak.replicas)
-        if self._splits[top].on_demand > floor:
+        if top not in self._peak_floors:
+            self._peak_floors[top] = minimum_of(top, group.policy, self._snapshot).of(peak.replicas)
+        if self._splits[top].on_demand > (floor := self._peak_floors[top]):
             return None
         had = f"it lately had {peak.replicas} replicas and needed {floor} on demand"
         return not_settled(f"{had}; none of those goes to spot until {clock_time(peak.until)}", peak.until)

@@ -16,7 +16,7 @@ from podspread.policies.planner.purposes.purpose import Leaving
 from podspread.policies.planner.purposes.transfer import Transfer
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Kin, Occupancy, kin_of
-from podspread.policies.reasons import Block, Reason
+from podspread.policies.reasons import Block, Reason, not_settled
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.split import Split
@@ -41,6 +41,8 @@ def best_transfer(
         if isinstance(found, Move):
             return found
         blocks.setdefault(found.reason, found)
+    if not blocks and occupancy.new_nodes and not occupancy.nodes - purpose.targets(context):
+        return [not_settled("the replicas that could move next have yet to get their new nodes")]
     lacking = (Reason.NO_ROOM, Reason.WOULD_WORSEN) if purpose is FLOOR else ()
     return [
         with_room_advice(block, occupancy.group.policy) if block.reason in lacking else block

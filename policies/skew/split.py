@@ -1,9 +1,11 @@
 """The splits and floors of a sibling group's owners. `workloads/split.py` says what those are."""
 
+from podspread.policies import names
 from podspread.policies.config.pods_or_share import MinOnDemand
 from podspread.policies.model import OwnerRef
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.workloads.annotations import annotation
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.split import Split, minimum_of, split_of
 
@@ -15,6 +17,13 @@ def splits_of(group: SiblingGroup, scope: Scope) -> dict[OwnerRef, Split]:
         top: split_of(top, minimums.get(top, MinOnDemand()), scope)
         for top in (group.owners if group.policy.spot.move_back else minimums)
     }
+
+
+def may_have_splits(group: SiblingGroup, snapshot: Snapshot) -> bool:
+    """Cheaper than `splits_of`. It misses an annotation that only another revision's pods have."""
+    if (spot := group.policy.spot).move_back or spot.min_on_demand:
+        return True
+    return any(annotation(names.MIN_ON_DEMAND, top, group.pods, snapshot) for top in group.owners)
 
 
 def minimums_of(group: SiblingGroup, snapshot: Snapshot) -> dict[OwnerRef, MinOnDemand]:

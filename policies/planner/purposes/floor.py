@@ -8,7 +8,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.spot import requires_spot
-from podspread.policies.moves.facts import Need
+from podspread.policies.moves.facts import Mark, Need
 from podspread.policies.planner.purposes.transfer import Transfer
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.workloads.split import Split, spot_nodes
@@ -39,8 +39,8 @@ class Floor(Transfer):
     def targets(self, context: Context) -> NodeSet:
         return context.snapshot.nodes - spot_nodes(context)
 
-    def misplaced(self, split: Split) -> int:
-        return split.spot
+    def is_undone(self, stored: Mark, now: Mark) -> bool:
+        return now < stored
 
     def why_left_alone(self, pod: Pod, context: Context) -> Block | None:
         if not (block := super().why_left_alone(pod, context)) or not is_bound_to_spot(pod, context):

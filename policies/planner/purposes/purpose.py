@@ -46,6 +46,7 @@ class Purpose(ABC):
 
     name: ClassVar[str]  # As the ledger stores it.
     need: ClassVar[Need]
+    outlasts_scaling: ClassVar[bool] = False  # Its marks can be compared across a change in replicas.
     otherwise: ClassVar[str]  # Ends a block's advice: how a user does without the move.
 
     @abstractmethod

@@ -27,10 +27,6 @@ class Transfer(Purpose):
     def targets(self, context: Context) -> NodeSet:
         """All nodes of the kind that the replicas go to. They come from the others."""
 
-    @abstractmethod
-    def misplaced(self, split: Split) -> int:
-        """The replicas that are not on such nodes."""
-
     def why_left_alone(self, pod: Pod, context: Context) -> Block | None:
         """Why no pod like this one is moved, whichever node it is on."""
         if open_nodes(authored(pod), context.snapshot) & (targets := self.targets(context)):
@@ -60,4 +56,4 @@ class Transfer(Purpose):
 
     def mark(self, workload: OwnerRef, group: SiblingGroup, layout: Layout, context: Context) -> Mark:
         split = splits_of(group, context).get(workload)
-        return (self.misplaced(split),) if split else ()
+        return (split.on_demand, split.spot) if split else ()

@@ -274,11 +274,14 @@ def test_a_surge_to_spot_is_rolled_back_if_the_floor_has_risen_meanwhile():
     assert (world.cluster.by_node(), world.results()) == ({"ao1": 2}, {"rolled_back": 1})
 
 
-def test_a_move_back_that_keeps_being_undone_stops_for_ever_longer_and_holds_up_no_repair():
+@pytest.mark.parametrize("autoscaled", [False, True])
+def test_a_move_back_that_keeps_being_undone_rests_longer_each_time_and_holds_up_no_repair(autoscaled):
     world = world_with(["ao1", "as1"], {"ao1": 1}, floor=0, back=True)
     for _ in range(24):
         world.run(HOUR)
         consolidate(world, "as1", "ao1")
+        if autoscaled:
+            world.cluster.scale(1)  # A new generation.
     assert world.results() == {"succeeded": 5}  # With rests of 1, 2, 4 and 8 hours.
     assert not world.metric("workload_repairable")
 
@@ -305,6 +308,41 @@ def test_a_share_of_the_replicas_does_not_follow_an_autoscaler_to_and_fro():
     world.run(DAY)
 
     assert on_demand(world) == 1
+
+
+def test_a_move_back_is_seen_to_be_undone_when_it_is_our_own_evacuation_that_does_it():
+    world = world_with(["ao1", "as1"], {"ao1": 1}, floor=0, back=True, evacuate=True)
+    world.run(5 * MINUTE)
+    world.cluster.cordon("as1")
+    world.run(5 * MINUTE)
+    world.cluster.patch(world.cluster.get("Node", "as1"), {"spec": {"unschedulable": False}})
+    world.run(30 * MINUTE)
+
+    assert (world.results(), world.reasons()) == ({"succeeded": 2}, {"BackingOff"})
+
+
+def test_a_move_back_that_is_rolled_back_does_not_hold_up_the_spread():
+    world = world_with(["ao1", "as1"], {"ao1": 2}, back=True, spread=ZONES_ONLY)
+    world.cluster.ignores_preferences = True
+    world.run(2 * HOUR)
+    assert world.results().keys() == {"rolled_back"}
+    world.cluster.ignores_preferences = False
+    add_node(world, "bo1")
+    world.run(3 * MINUTE)
+
+    assert world.cluster.by_node() == {"ao1": 1, "bo1": 1}
+
+
+def test_a_pod_of_a_scale_up_that_is_pinned_with_the_replacement_is_not_left_pending():
+    scene = mixed("as1", "bo1")
+    scene.pod("filler", "bo1", "elsewhere", cpu="15.5")
+    scene.deployment("web", {"as1": 1})
+    world = World(scene, spot_config(1))
+    world.run(MINUTE, until=lambda: leaving(world))
+    world.cluster.scale(4)
+    world.run(MINUTE)
+
+    assert (world.cluster.by_node(), pinned(world)) == ({"as1": 3, "bo1": 1}, ["bo1"])
 
 
 def test_moves_back_leave_half_of_the_hours_moves_to_repairs():
