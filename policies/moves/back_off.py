@@ -72,6 +72,8 @@ def undone(ledger: Ledger, top: OwnerRef, need: Need, now: float) -> LastMove:
 
 def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Config, now: float) -> Ledger:
     before = _recent(ledger, move.workload, now)
+    if move.zones and ending.result in (Result.SUCCEEDED, Result.ROLLED_BACK):
+        ledger = ledger.with_balanced(move, now, failed=ending.result is Result.ROLLED_BACK)
     match ending.result:
         case Result.SUCCEEDED:
             if move.request:

@@ -25,6 +25,7 @@ HOUR = 3600
 DAY = 24 * HOUR
 _LAST_MOVES_BYTES = 400_000  # Keeps the ledger well within a ConfigMap's 1 MiB, however long names are.
 _MOST_FINISHED = 100  # While the history cannot be written, older ones are dropped.
+_MOST_BALANCED = 100
 _LONGEST_NAME = 253
 _DID_NOT_HELP = "its last move did not help"
 
@@ -71,6 +72,24 @@ class BoughtNodes(msgspec.Struct, frozen=True):
     losses: int = 0  # As in `NodeRequest`.
 
 
+class ZoneMove(msgspec.Struct, frozen=True, rename="camel"):
+    """What a move for the zones' balance aims at."""
+
+    source: str
+    target: str
+    replicas_there: int  # In the target zone, after the move.
+
+
+class Balanced(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A finished move for the zones' balance. It is kept for a day, to see whether it lasts."""
+
+    workload: OwnerRef
+    replicas: int
+    zones: ZoneMove
+    ended: float
+    failed: bool = False
+
+
 class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     id: str
     workload: OwnerRef
@@ -94,6 +113,7 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     request: NodeRequest | None = msgspec.field(default=None, name="room")
     pin: Pin | None = None  # For a target that exists. A `request` has its own.
     raises_floor: bool = False  # It takes a replica off spot that the floor needs.
+    zones: ZoneMove | None = None
     replacement: str = ""  # Its name, once it has been seen.
     ready_at: float = 0  # When a surge first saw its replacement Ready.
     why: str = ""  # Such as "zones 4/2/0 to 3/2/1".
@@ -207,6 +227,7 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     no_surge_until: float = 0  # Set before an upgrade that takes the right to surge away.
     room_requests: tuple[Spent, ...] = ()
     bought: Mapping[str, BoughtNodes] = {}  # By `key_of` the workload.
+    balanced: tuple[Balanced, ...] = ()  # Oldest first.
     finished: tuple[FinishedMove, ...] = ()  # Not yet in the history.
 
     @classmethod
@@ -294,6 +315,14 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         earlier = before.nodes if before and none_lost else ()
         bought = BoughtNodes(move.controller, (*earlier, node)[-10:], now, losses)
         return replace(self, bought={**self.bought, key: bought})
+
+    def with_balanced(self, move: MoveRecord, now: float, *, failed: bool) -> "Ledger":
+        assert move.zones
+        new = Balanced(
+            workload=move.workload, replicas=move.replicas, zones=move.zones, ended=now, failed=failed
+        )
+        kept = (each for each in self.balanced if now < each.ended + DAY)
+        return replace(self, balanced=(*kept, new)[-_MOST_BALANCED:])
 
     def pruned(self, now: float, still_matters: Callable[[BoughtNodes], bool]) -> "Ledger":
         """Drops the requests for room that no longer count."""

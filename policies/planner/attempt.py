@@ -94,6 +94,22 @@ class Attempt:
             return Block(Reason.NO_ROOM, message, "Add such a node.")
         return self._try(nodes, SURGE)
 
+    def surge(self) -> Move | Block | None:
+        """For a purpose that is worth no eviction first, under any method. None if no node would serve it."""
+        pod, policy, snapshot = self._pod, self._group.policy, self._snapshot
+        if not (nodes := self._purpose.serving(self._leaving, open_nodes(authored(pod), snapshot))):
+            return None
+        if block := protection(pod, policy, snapshot, self._context.now):
+            return block
+        if not policy.rebalance.surges:
+            message = f"policy {policy.name} evicts first, and this move must be a surge"
+            return Block(Reason.CANNOT_SURGE, message, self._purpose.advise("Set rebalance.method: auto"))
+        if obstacle := SURGE.obstacle(pod, self._context):
+            return obstacle.block
+        if block := budget_to_respect(pod, policy, snapshot):
+            return block
+        return self._try(nodes, SURGE)
+
     def _evict(self, nodes: NodeSet) -> Move | Block:
         """Where a surge could do what an eviction cannot, the advice says so."""
         found = self._try(nodes, EVICT)
@@ -200,8 +216,7 @@ class Attempt:
 
     def _in_emptiest_zone(self, places: NodeSet) -> NodeSet:
         """A zone whose places have only just come is passed over, as the move would have to wait for them."""
-        if len(tiers := self._reservations.zones.targets(places)) == 1:
-            return places
+        tiers = self._reservations.zones.targets(places)
         ready_by = self._context.now - self._group.policy.rebalance.settle
         return next((tier for tier in tiers if any(node.ready_changed <= ready_by for node in tier)), places)
 

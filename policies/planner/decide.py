@@ -1,7 +1,7 @@
 """The next move of each sibling group, or why there is none. The reconciler and `plan` both ask here."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import msgspec
@@ -101,6 +101,25 @@ def decide(subjects: Iterable[Decision], context: Context, reservations: Reserva
         return reported, can_wait, rest, spent[group.namespace], group.owners
 
     return [_guarded(each, context, reservations) for each in sorted(subjects, key=order)]
+
+
+def consider(
+    subject: Decision, find: Callable[[Occupancy], Move | list[Block]], context: Context
+) -> Decision:
+    """The optional move that `find` gives, under the same stops and waits as any other. It holds no room."""
+    group = subject.group
+    # The moves that were simulated so far may have been evacuations, which a pause can spare.
+    if stops := (
+        tuple(holds.pauses(group, context, evacuation=False))
+        if subject.simulated
+        else _stops(group, context, Need.OPTIONAL)
+    ):
+        return replace(subject, blocks=stops)
+    occupancy = subject.occupancy or Occupancy(group, subject.layout, context.snapshot)
+    if isinstance(found := find(occupancy), list):
+        return replace(subject, blocks=tuple(found))
+    waits = () if subject.simulated else (*_settling(group, found, context), *_waits(group, found, context))
+    return replace(subject, move=found, blocks=waits, occupancy=occupancy)
 
 
 def why_not_evacuate(group: SiblingGroup, context: Context) -> tuple[Block, ...]:

@@ -11,6 +11,8 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import latest_outage
 from podspread.policies.model import Namespace, NodeSet, OwnerRef
 from podspread.policies.moves.ledger import Ledger
+from podspread.policies.planner.balance.holds import is_wanted
+from podspread.policies.planner.balance.planning import BalancePlanner
 from podspread.policies.planner.decide import Decision, decide, needs_a_move, needs_another_move
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.next_step import METHODS
@@ -63,19 +65,30 @@ def make_plan(
             skewed.append(Decision(group, layout))
         else:
             forecasts.append(Forecast(group, layout, planned=layout))
-    if skewed:
+    balance = BalancePlanner([*forecasts, *skewed], context)
+    if skewed or is_wanted(context):
         with reserved(context) as reservations:
-            forecasts += _simulated(skewed, context, reservations, progress or (lambda done, total: None))
+            simulated = _simulated(
+                skewed, balance, context, reservations, progress or (lambda done, total: None)
+            )
+        forecasts = [
+            *(each for each in forecasts if each.group.identity not in simulated),
+            *simulated.values(),
+        ]
     forecasts = [each for each in forecasts if any(map(shown, each.group.owners))]
-    return Plan(forecasts, _warnings(forecasts, context, namespace), namespace, context)
+    return Plan(forecasts, _warnings(forecasts, context, namespace), namespace, context, balance.report())
 
 
 def _simulated(
-    skewed: list[Decision], context: Context, reservations: Reservations, progress: Progress
-) -> list[Forecast]:
+    skewed: list[Decision],
+    balance: BalancePlanner,
+    context: Context,
+    reservations: Reservations,
+    progress: Progress,
+) -> dict[Hashable, Forecast]:
     """The paused groups are simulated once more, as if resumed, in the room that the others leave."""
     simulation = _Simulation(skewed, context, reservations, progress)
-    forecasts = simulation.run()
+    forecasts = simulation.run(balance)
     paused = [
         simulation.moved.get(each.group.identity, each)  # It may have been evacuated all the same.
         for each in skewed
@@ -86,7 +99,7 @@ def _simulated(
         first = forecasts[identity]
         whole = replace(first, planned=rest.planned, moves=first.moves + rest.moves, blocks=rest.blocks)
         forecasts[identity] = replace(first, if_resumed=whole)
-    return list(forecasts.values())
+    return forecasts
 
 
 class _Simulation:
@@ -100,17 +113,36 @@ class _Simulation:
             each.group.identity: Forecast(each.group, each.layout, planned=each.layout) for each in skewed
         }
 
-    def run(self) -> dict[Hashable, Forecast]:
+    def run(self, balance: BalancePlanner | None = None) -> dict[Hashable, Forecast]:
         """A move that is only reported takes no room from one that will be made, and frees none for it."""
-        self._rounds([each for each in self._skewed if each.group.policy.mode is Mode.ENFORCE])
-        self._rounds([each for each in self._skewed if each.group.policy.mode is not Mode.ENFORCE])
+        for enforced in (True, False):
+            active = [each for each in self._skewed if (each.group.policy.mode is Mode.ENFORCE) == enforced]
+            self._done += len(active)
+            stuck = self._rounds(active)
+            while balance and self._balanced(balance, enforced=enforced):  # That may have freed room, too.
+                stuck = self._rounds(
+                    [replace(self.moved.get(it.group.identity, it), blocks=()) for it in stuck]
+                )
+            for each in stuck:
+                before = self._forecasts[each.group.identity]
+                self._forecasts[each.group.identity] = replace(before, blocks=before.blocks + each.blocks)
         return self._forecasts
 
-    def _rounds(self, active: list[Decision]) -> None:
-        """A move may free the room that a stuck group needs, so those are tried again at the end."""
+    def _balanced(self, balance: BalancePlanner, *, enforced: bool) -> bool:
+        """Whether a pass for the zones' balance has moved any pod."""
+        any_moved = False
+        for each, move in balance.moves(self.moved, self._reservations, enforced=enforced):
+            self._forecasts.setdefault(
+                each.group.identity, Forecast(each.group, each.layout, planned=each.layout)
+            )
+            self._complete(each, move)
+            any_moved = True
+        return any_moved
+
+    def _rounds(self, active: list[Decision]) -> list[Decision]:
+        """Returns the stuck groups. A move may free the room that one needs, so each is tried again."""
         stuck: list[Decision] = []
         retry: list[Decision] = []
-        self._done += len(active)
         snapshot = self._context.snapshot
         active = [replace(it, occupancy=Occupancy(it.group, it.layout, snapshot)) for it in active]
         while active:
@@ -127,10 +159,8 @@ class _Simulation:
                 ]
             ):
                 active, retry = [replace(each, blocks=()) for each in retry], []
-            self._progress(self._done - len(active), len(self._forecasts))
-        for each in stuck:
-            before = self._forecasts[each.group.identity]
-            self._forecasts[each.group.identity] = replace(before, blocks=before.blocks + each.blocks)
+            self._progress(self._done - len(active), len(self._skewed))
+        return stuck
 
     def _complete(self, decision: Decision, move: Move) -> Decision:
         """Simulates the move, and returns the group as the next round will find it."""
@@ -141,7 +171,9 @@ class _Simulation:
         group, layout = decision.occupancy.group, decision.occupancy.layout
         owner = top_owner(move.pod.controller, self._context.snapshot)
         room = move.request.place if move.request else None
-        planned = PlannedMove(owner, move.pod, placed, move.source, move.target, room, move.method.name)
+        planned = PlannedMove(
+            owner, move.pod, placed, move.source, move.target, room, move.method.name, move.purpose.name
+        )
         before = self._forecasts[group.identity]
         self._forecasts[group.identity] = replace(
             before, planned=layout, moves=(*before.moves, planned), blocks=before.blocks + decision.blocks

@@ -1,5 +1,7 @@
 """The zones' shares once the moves so far have been made, and the ties that those shares break."""
 
+from collections.abc import Iterable
+
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.moves.ledger import MoveRecord
@@ -24,11 +26,11 @@ class ZoneOutlook:
         """The nodes in tiers, with the fullest zones first."""
         if self._again:
             return [chosen := nodes.named([self._again.source]), nodes - chosen]
-        return self.shares.emptiest_first(nodes)[::-1]
+        return list(self.shares.in_tiers(nodes, fullest_first=True))
 
-    def targets(self, nodes: NodeSet) -> list[NodeSet]:
+    def targets(self, nodes: NodeSet) -> Iterable[NodeSet]:
         """The nodes in tiers, with the emptiest zones first."""
-        return [nodes] if self._again else self.shares.emptiest_first(nodes)
+        return [nodes] if self._again else self.shares.in_tiers(nodes)
 
 
 def shares_after_open_moves(context: Context) -> Shares:

@@ -23,7 +23,9 @@ def run() -> Iterator[Row]:
 
 
 def _config(shape: Shape, size: int):
-    return config({"policies": shape.policies(size)}) if shape.policies else config(rebalance=shape.rebalance)
+    if shape.policies:
+        return config({"policies": shape.policies(size)})
+    return config({"reconciler": {"zoneBalance": {"enabled": shape.balances}}}, rebalance=shape.rebalance)
 
 
 def _plan(scene: Scene, configuration, shape: Shape) -> Usage:
@@ -34,6 +36,8 @@ def _plan(scene: Scene, configuration, shape: Shape) -> Usage:
     plan = policies.plan(scene.snapshot(), configuration, now=NOW).to_dict()
     cpu = time.process_time() - began
     gc.enable()
-    skewed = [each for each in plan["workloads"] if each["skewed"]]
-    assert sum(bool(each["moves"]) for each in skewed) > len(skewed) / 2, f"few moves for {shape.what}"
+    skewed = [each for each in plan["workloads"] if each["skewed"] or shape.balances]
+    assert sum(bool(each["moves"]) for each in skewed) > len(skewed) / (3 if shape.balances else 2), (
+        f"few moves for {shape.what}"
+    )
     return Usage(cpu, 0, b"")

@@ -227,6 +227,20 @@ def beside_a_cache(workloads: int) -> Scene:
     return scene
 
 
+def even_pairs(workloads: int) -> Scene:
+    """Each is at 1/1/0, and every other one is protected."""
+    scene = _scene(workloads)
+    for number in range(workloads):
+        placed = {f"{zone}-{number % _nodes_a_zone(workloads)}": 1 for zone in "ab"}
+        scene.deployment(
+            f"app-{number}",
+            placed,
+            cpu="100m",
+            annotations={names.DO_NOT_EVICT: str(number % 2 == 0).lower()},
+        )
+    return scene
+
+
 def plain(workloads: int) -> Scene:
     return _with_workloads(workloads)
 
@@ -248,6 +262,7 @@ class Shape(NamedTuple):
     rebalance: dict = {}  # noqa: RUF012
     policies: Callable[[int], dict] | None = None  # In place of the one policy `default`.
     most: int = 15  # The most that ten times the size may cost.
+    balances: bool = False
 
 
 _SURGE = {"method": "surge"}
@@ -278,6 +293,14 @@ SHAPES = [
     Shape("workloads that share one soft constraint", one_rule_for_all, 200),
     Shape("replicas of one Deployment with a soft zone constraint", one_soft_deployment, 300),
     Shape("workloads, each matched by its own policy", plain, 100, policies=own_policies, most=12),
+    Shape(
+        "even pairs that leave a zone empty, with zoneBalance",
+        even_pairs,
+        200,
+        _SURGE,
+        most=12,
+        balances=True,
+    ),
 ]
 
 

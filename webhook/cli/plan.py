@@ -12,6 +12,7 @@ import click
 from podspread.policies import kinds
 from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import by_zone
+from podspread.policies.planner.purposes.balance import BALANCE
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
 from podspread.policies.planner.results.risk import worst_first
 from podspread.policies.reasons import Reason
@@ -95,14 +96,25 @@ def plan(
 
         zones = list(by_zone(subject.snapshot.nodes))
         ranked = worst_first(result["workloads"], placements(made), zones)
-        draw(plan_table(ranked, result["warnings"], zones, summary=workload is None, everything=everything))
+        draw(
+            plan_table(
+                ranked,
+                result["warnings"],
+                zones,
+                result["zoneBalance"],
+                summary=workload is None,
+                everything=everything,
+            )
+        )
         if verdict:
             from podspread.webhook.cli.output.verdict_table import verdict_table
 
             draw(verdict_table(verdict))
     if check:
         if not verdict:
-            _check(result["workloads"], stacked=bool(stacked_past_bound(made)))
+            _check(
+                result["workloads"], stacked=bool(stacked_past_bound(made)), whole=not (namespace or workload)
+            )
         elif verdict.forced:
             sys.exit(1)
         subject.require(_needed_to_pass(result["workloads"], policy, subject.snapshot), check="--check")
@@ -117,8 +129,10 @@ def _needed_to_pass(
     return needed
 
 
-def _check(workloads: list[dict[str, Any]], *, stacked: bool) -> None:
-    if stacked or any(each["moves"] and not each["acceptedRisk"] for each in workloads):
+def _check(workloads: list[dict[str, Any]], *, stacked: bool, whole: bool) -> None:
+    """The zones' balance is no one workload's fault, so only a check of the `whole` cluster fails on it."""
+    moves = ((each, move["purpose"]) for each in workloads for move in each["moves"])
+    if stacked or any(whole if purpose == BALANCE.name else not it["acceptedRisk"] for it, purpose in moves):
         sys.exit(1)
     spreads = (spread for each in workloads for spread in each["spread"])
     if not workloads:

@@ -1,7 +1,7 @@
 """`reconcile --once --dry-run`: the reconciler's first decisions, with read access only."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from podspread.policies import kinds
 from podspread.policies.config.schema import Config
@@ -9,7 +9,10 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import latest_outage
 from podspread.policies.model import Namespace
 from podspread.policies.moves.ledger import Ledger
+from podspread.policies.planner.balance.holds import is_wanted, repairs_first, why_not_balance
+from podspread.policies.planner.balance.starting import first_moves
 from podspread.policies.planner.forecast import namespace_mistake
+from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.planner.survey import survey
 from podspread.policies.skew.zones.tally import ZoneTally
 from podspread.policies.workloads.owners import top_owner
@@ -24,7 +27,7 @@ from podspread.webhook.reconciler.events import log_decision
 
 
 def preview(api: Api, installation: Installation, config: Config) -> Iterator[str]:
-    """A line for each workload that is skewed or blocked."""
+    """A line for each workload that is skewed or blocked, or would move for the zones' balance."""
     snapshot = read_cluster(api, kinds.for_plan(surges=config.surges))
     context = Context(
         snapshot=snapshot,
@@ -46,6 +49,20 @@ def preview(api: Api, installation: Installation, config: Config) -> Iterator[st
             log_decision(top, status)
             move = [f"would move {status.move}"] if status.move else []
             yield f"{top}: " + "; ".join([*move, *(f"{b.reason}: {b.message}" for b in status.blocks)])
+    if is_wanted(context):
+        yield from _balance(filter(None, found.statuses.values()), context)
+
+
+def _balance(statuses: Iterable[WorkloadStatus], context: Context) -> Iterator[str]:
+    if block := why_not_balance(context) or repairs_first(statuses, context):
+        yield f"zone balance: {block.reason}: {block.message}"
+        return
+    decisions = first_moves(context)
+    for each in decisions:
+        waits = (f"{block.reason}: {block.message}" for block in each.blocks)
+        yield "; ".join([f"{each.group.owners[0]}: would move {each.move} for the zones' balance", *waits])
+    if not decisions:
+        yield "zone balance: no move is possible; `podspread plan` says why"
 
 
 def _ledger(api: Api, installation: Installation) -> Ledger:

@@ -10,12 +10,13 @@ from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.reclaims import reclaimed_at
 from podspread.policies.model import Namespace
-from podspread.policies.moves.ledger import LastMove, Ledger
+from podspread.policies.moves.ledger import LastMove, Ledger, MoveRecord
 from podspread.policies.planner.forecast import namespace_mistake
 from podspread.policies.planner.new_nodes.lost import without_old_requests
 from podspread.policies.planner.survey import Survey, survey
 from podspread.policies.reasons import Block, degraded
 from podspread.policies.skew.groups import SiblingGroup
+from podspread.webhook.reconciler.balancer import Balancer
 from podspread.webhook.reconciler.cache import Changes
 from podspread.webhook.reconciler.drains import Drains
 from podspread.webhook.reconciler.environment import Environment
@@ -72,6 +73,8 @@ class Leader:
         self._pending.wanted = True
         self._pending_alarm = math.inf
         self._last_ledger = Ledger()
+        balances = env.config.reconciler.zone_balance.enabled
+        self._balancer = Balancer(env.runtime, reporter, self._refusal) if balances else None
         reporter.forget()
         with contexts.locked() as context:
             namespaces = context.snapshot.stored(kinds.NAMESPACE)
@@ -82,7 +85,13 @@ class Leader:
 
     @property
     def due_at(self) -> float:
-        return min(self.queue.due_at, self._pending.due_at, self._reporter.due_at)
+        balancer = self._balancer.due_at if self._balancer else math.inf
+        return min(self.queue.due_at, self._pending.due_at, self._reporter.due_at, balancer)
+
+    @property
+    def sweeping(self) -> bool:
+        """Some workloads have yet to be looked at."""
+        return self.queue.sweeping or bool(self._balancer and self._balancer.searching)
 
     def follow(self) -> None:
         """Takes the open moves on, and undoes what ended ones have left."""
@@ -106,6 +115,7 @@ class Leader:
             self._check_labels(changes.namespaces, context)
             self._review_pending(changes, context)  # First, as pods are waiting for it.
             found = self._survey(changes, context)
+            found.moves += self._balance(changes, context)
             self._reporter.report_lasting(context.now)
             reclaim_at = _unrecorded_reclaim_at(context) if changes.nodes else 0
             stale = without_old_requests(context.ledger, context) != context.ledger
@@ -129,6 +139,14 @@ class Leader:
             self._reporter.failed("simulation failed", found.errors[0], errors=len(found.errors))
         self.queue.done(context.now, self._runtime.cpu_time() - began)
         return found
+
+    def _balance(self, changes: Changes, context: Context) -> list[MoveRecord]:
+        """It comes last, and so only once it is known that no workload has another move to make."""
+        if not self._balancer:
+            return []
+        if changes != Changes():
+            self._balancer.note_change(context.now)
+        return [] if self.queue.sweeping else self._balancer.look(context, self.queue.unsettled())
 
     def _refusal(self, group: SiblingGroup) -> Block | None:
         if problem := self._ledger.store.problem or (

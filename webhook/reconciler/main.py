@@ -150,7 +150,7 @@ class Reconciler:
                 f"the Lease {where.namespace}/{where.lease} is another reconciler's, or cannot be written. "
                 "Stop that one, check --namespace and --name, or add --dry-run"
             )
-        self._repeat(look, until=lambda: not (controller.leader and controller.leader.queue.sweeping))
+        self._repeat(look, until=lambda: not (controller.leader and controller.leader.sweeping))
         missed |= not controller.leader
         self._repeat(
             partial(controller.turn, start_moves=False),

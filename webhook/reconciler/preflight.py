@@ -15,6 +15,7 @@ from podspread.policies.model.decoding.decode import decode
 from podspread.policies.moves.facts import Action, ActionResult
 from podspread.policies.moves.ledger import Ledger, MoveRecord
 from podspread.policies.moves.observation import is_outdated, old_pod, replacement
+from podspread.policies.planner.balance.starting import decide_again
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.next_step import method_of, next_step
@@ -163,9 +164,13 @@ def _agrees(live: _Live, move: MoveRecord, group: SiblingGroup, snapshot: Snapsh
 def _objection(move: MoveRecord, group: SiblingGroup, context: Context) -> Block | None:
     context = replace(context, ledger=context.ledger.without_move(move))
     layout = layout_of(group, context.snapshot)
-    if needs_a_move(group, layout, context) and not is_outdated(move, context.snapshot):
+    wanted = move.zones or needs_a_move(group, layout, context)
+    if wanted and not is_outdated(move, context.snapshot):
         with reserved(context, again=move) as reservations:
-            [again] = decide([Decision(group, layout)], context, reservations)
+            if move.zones:
+                again = decide_again(move, Decision(group, layout), context, reservations)
+            else:
+                [again] = decide([Decision(group, layout)], context, reservations)
         if again.blocks:
             return again.blocks[0]
         if again.move and _is_the_same(again.move, move):

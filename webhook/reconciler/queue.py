@@ -63,6 +63,10 @@ class WorkQueue:
     def due_at(self) -> float:
         return min(*(sweep.due_at for sweep in self._sweeps), *self._alarms.values())
 
+    def unsettled(self) -> Iterator[WorkloadStatus]:
+        """Those that are blocked, or have a move to make."""
+        return (self.statuses[top] for top in self._unsettled)
+
     def look_at_everything(self) -> None:
         self._everything_wanted = True
 

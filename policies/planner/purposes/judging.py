@@ -6,6 +6,7 @@ from podspread.policies.model.nodes.draining import has_notice, is_draining
 from podspread.policies.moves.facts import Ending, Fact, Result
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import Observation, replacement
+from podspread.policies.planner.purposes.balance import BALANCE
 from podspread.policies.planner.purposes.evacuation import EVACUATION
 from podspread.policies.planner.purposes.floor import FLOOR
 from podspread.policies.planner.purposes.move_back import MOVE_BACK
@@ -15,7 +16,7 @@ from podspread.policies.planner.purposes.why import why_move
 from podspread.policies.skew.groups import group_of
 from podspread.policies.skew.layout import layout_of
 
-_PURPOSES: dict[str, Purpose] = {each.name: each for each in (EVACUATION, SPREAD, FLOOR, MOVE_BACK)}
+_PURPOSES: dict[str, Purpose] = {each.name: each for each in (EVACUATION, SPREAD, FLOOR, MOVE_BACK, BALANCE)}
 
 
 def purpose_of(move: MoveRecord) -> Purpose:
@@ -39,6 +40,8 @@ def judged(move: MoveRecord, seen: Observation, context: Context) -> Observation
 
 def why_at_end(move: MoveRecord, ending: Ending, context: Context) -> str:
     """With what the move led to, if it replaced the pod. Otherwise with what it aimed for."""
+    if move.zones:  # The shares have since changed by other workloads' moves too.
+        return move.why
     replaced = ending.result in (Result.SUCCEEDED, Result.MISSED)
     new = replacement(move, context.snapshot) if replaced else None
     if not (new and (shift := _landed(move, new, context))):

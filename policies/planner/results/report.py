@@ -9,6 +9,7 @@ from podspread.policies.model import Node, OwnerRef, Pod
 from podspread.policies.planner.decide import Decision
 from podspread.policies.planner.results.status import blocks_of, by_owner, reason_for_risk, stacked_keys
 from podspread.policies.planner.results.warnings import GroupWarnings, missing_label_warnings
+from podspread.policies.planner.results.zones import ZoneReport
 from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.scope import Scope
@@ -24,10 +25,17 @@ class PlannedMove(NamedTuple):
     target: Node  # With `room`, a made-up node.
     room: str | None  # A node that is yet to come, in words.
     method: str
+    purpose: str
 
     def to_dict(self) -> dict[str, Any]:
         target = {"to": None, "room": self.room} if self.room else {"to": self.target.name}
-        return {"pod": self.old.name, "from": self.source.name, **target, "method": self.method}
+        return {
+            "pod": self.old.name,
+            "from": self.source.name,
+            **target,
+            "method": self.method,
+            "purpose": self.purpose,
+        }
 
 
 class Forecast(Decision, frozen=True, kw_only=True, gc=False):
@@ -53,9 +61,14 @@ class Plan:
     """What is skewed, which moves would be made, and why the rest would not."""
 
     def __init__(
-        self, forecasts: Iterable[Forecast], warnings: Iterable[str], namespace: str | None, scope: Scope
+        self,
+        forecasts: Iterable[Forecast],
+        warnings: Iterable[str],
+        namespace: str | None,
+        scope: Scope,
+        zones: ZoneReport,
     ) -> None:
-        self._snapshot = scope.snapshot
+        self._snapshot, self._zones = scope.snapshot, zones
         self._forecasts = [each for each in forecasts if namespace in (None, each.group.namespace)]
         self._warnings = [*warnings, *missing_label_warnings(self._forecasts, scope.snapshot)]
         self._owners_warnings: dict[OwnerRef, list[str]] = {}
@@ -81,7 +94,7 @@ def as_stream(plan: Plan) -> dict[str, Any]:
     """Like `to_dict`, but each workload is made as it is read. All at once, 15,000 take 30 MB."""
     grouped = by_owner(plan._forecasts)
     entries = (_entry(each, grouped[each], plan) for each in sorted(grouped))
-    return {"workloads": entries, "warnings": plan._warnings}
+    return {"workloads": entries, "zoneBalance": plan._zones.to_dict(), "warnings": plan._warnings}
 
 
 def stacked_past_bound(plan: Plan) -> list[OwnerRef]:

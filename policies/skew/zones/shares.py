@@ -1,13 +1,15 @@
 """Each zone's share of the chosen pods and of the room, and the moves that bring the two closer."""
 
-from collections.abc import Mapping
-from itertools import permutations
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from typing import NamedTuple, Self
 
 import msgspec
 
 from podspread.policies import names
 from podspread.policies.model import NodeSet
+
+_MOST_ZONES = 8  # Of more zones, pods go only from so many of the fullest to so many of the emptiest.
 
 
 class Route(NamedTuple):
@@ -37,16 +39,19 @@ class Shares(msgspec.Struct, frozen=True):
                 pods[zone] += step
         return type(self)(pods, self.room)
 
-    def emptiest_first(self, nodes: NodeSet) -> list[NodeSet]:
-        """The nodes in tiers, by how far their zone is below its share. One in no known zone is at par."""
-        tiers = {0: nodes - nodes.labelled(names.ZONE, self.room)}
-        for zone, surplus in self._surpluses().items():
-            tiers[surplus] = tiers.get(surplus, nodes.none()) | nodes.labelled(names.ZONE, [zone])
-        return [tiers[surplus] for surplus in sorted(tiers) if tiers[surplus]]
+    def in_tiers(self, nodes: NodeSet, *, fullest_first: bool = False) -> Iterator[NodeSet]:
+        """The nodes by how far their zone is above its share. One in no known zone is at par."""
+        surpluses = self._surpluses(nodes.domains(names.ZONE) & self.room.keys())
+        for level in sorted({0, *surpluses.values()}, reverse=fullest_first):
+            tier = nodes.labelled(names.ZONE, [zone for zone, it in surpluses.items() if it == level])
+            if level == 0:
+                tier |= nodes - nodes.labelled(names.ZONE, surpluses)
+            if tier:
+                yield tier
 
     def outside(self, tolerance: int) -> list[str]:
         """The zones whose two shares differ by more than so many points, furthest first."""
-        surpluses, allowed = self._surpluses(), self._allowed(tolerance)
+        surpluses, allowed = self._surpluses(self.room), self._allowed(tolerance)
         zones = (zone for zone, surplus in surpluses.items() if abs(surplus) > allowed)
         return sorted(zones, key=lambda zone: (-abs(surpluses[zone]), zone))
 
@@ -55,7 +60,11 @@ class Shares(msgspec.Struct, frozen=True):
 
         Each lowers that sum, so no series of them goes on for ever.
         """
-        surpluses, allowed, pod = self._surpluses(), self._allowed(tolerance), 100 * sum(self.room.values())
+        surpluses, allowed, pod = (
+            self._surpluses(self.room),
+            self._allowed(tolerance),
+            100 * sum(self.room.values()),
+        )
         if all(abs(surplus) <= allowed for surplus in surpluses.values()):
             return []
 
@@ -63,6 +72,7 @@ class Shares(msgspec.Struct, frozen=True):
             before, after = (max(0, abs(surpluses[zone] + each) - allowed) for each in (0, step))
             return after - before
 
+        rising = sorted(surpluses, key=lambda zone: (surpluses[zone], zone))
         ranked = (
             (
                 change(source, -pod) + change(target, pod),
@@ -70,14 +80,15 @@ class Shares(msgspec.Struct, frozen=True):
                 source,
                 target,
             )
-            for source, target in permutations(surpluses, 2)
+            for source, target in product(rising[-_MOST_ZONES:], rising[:_MOST_ZONES])
+            if source != target
         )
         return [Route(source, target) for gain, _, source, target in sorted(ranked) if gain < 0]
 
-    def _surpluses(self) -> dict[str, int]:
+    def _surpluses(self, zones: Iterable[str]) -> dict[str, int]:
         """Each zone's share of the pods less its share of the room, scaled so that it is a whole number."""
         pods, room = sum(self.pods.values()), sum(self.room.values())
-        return {zone: 100 * (self.pods[zone] * room - self.room[zone] * pods) for zone in self.room}
+        return {zone: 100 * (self.pods[zone] * room - self.room[zone] * pods) for zone in zones}
 
     def _allowed(self, tolerance: int) -> int:
         return tolerance * sum(self.pods.values()) * sum(self.room.values())

@@ -79,7 +79,9 @@ def test_the_library_gives_the_documented_json_and_leaves_the_snapshot_as_it_was
     zones = {"now": {"a": 6, "b": 6, "c": 0}, "planned": {"a": 5, "b": 6, "c": 1}}
     assert web["spread"][0].items() >= ({"topologyKey": ZONE, "allowedSkew": 2} | zones).items()
     assert web["spread"][1]["now"] == {"a1": 6, "b1": 6}
-    assert web["moves"] == [{"pod": "web-h1-0", "from": "a1", "to": "c1", "method": "surge"}]
+    assert web["moves"] == [
+        {"pod": "web-h1-0", "from": "a1", "to": "c1", "method": "surge", "purpose": "spread"}
+    ]
     assert messages(web) == "zone c needs 500m more cpu for another replica"
     assert policies.plan(snapshot, policies.load_config(), now=NOW).to_dict() == first
 
@@ -293,7 +295,9 @@ def test_a_victim_holds_its_anti_affinity_unless_its_replacement_waits_for_it():
         return scene.plan()["web"]["moves"]
 
     assert moves("deployment") == []
-    assert moves("stateful_set") == [{"pod": "web-0", "from": "a1", "to": "b1", "method": "evict"}]
+    assert moves("stateful_set") == [
+        {"pod": "web-0", "from": "a1", "to": "b1", "method": "evict", "purpose": "spread"}
+    ]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import Any
 
 from rich.text import Text
 
+from podspread.policies.planner.purposes.balance import BALANCE
 from podspread.policies.planner.results.risk import Ranked, Risk
 from podspread.webhook.cli.output.layout import BLANK, Cell, columns, paragraph, text, unbroken
 from podspread.webhook.cli.output.terminal import BLOCK, counted, key_noun
@@ -58,4 +59,5 @@ def _bar(pods: int, most: int) -> Cell:
 def _move(move: dict[str, Any], paused: bool) -> Text:
     target = move["to"] or f"{move['room']}, which is yet to come"
     verb = text(f"{'if resumed, ' if paused else ''}{move['method']}", "green")
-    return paragraph(verb, f" {move['pod']} from {move['from']} to {target}", indent=2, hang=2)
+    why = ", for the zones' balance" if move["purpose"] == BALANCE.name else ""
+    return paragraph(verb, f" {move['pod']} from {move['from']} to {target}{why}", indent=2, hang=2)

@@ -13,6 +13,7 @@ from podspread.policies.model.nodes.domains import NO_ZONE
 from podspread.policies.planner.results.risk import Counts, Ranked, Risk
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.layout import BLANK, Cell, Remark, Row, change, paragraph, text
+from podspread.webhook.cli.output.plan_balance import balance_lines, share_cells
 from podspread.webhook.cli.output.plan_details import COLOURS, details
 from podspread.webhook.cli.output.terminal import ARROW, counted, zone_letters
 
@@ -33,7 +34,13 @@ _NO_WORKLOADS = (
 
 
 def plan_table(
-    workloads: list[Ranked], warnings: list[str], zones: list[str], *, summary: bool, everything: bool
+    workloads: list[Ranked],
+    warnings: list[str],
+    zones: list[str],
+    balance: dict[str, Any],
+    *,
+    summary: bool,
+    everything: bool,
 ) -> Iterator[Text]:
     """Without `summary`, only each workload's details."""
     zones = _with_new_zones(zones, workloads)
@@ -42,7 +49,8 @@ def plan_table(
     yield from layout.notes(warnings)
     if summary and workloads and zones:
         yield BLANK
-        yield from _zone_table(workloads, zones, everything)
+        yield from _zone_table(workloads, zones, balance, everything)
+        yield from balance_lines(balance)
     if everything or not summary:
         for each in workloads:
             yield from details(each)
@@ -76,7 +84,9 @@ def _verdict(workloads: list[Ranked]) -> Iterator[str]:
         yield f"At risk: {', '.join(confined)}."
 
 
-def _zone_table(workloads: list[Ranked], zones: list[str], everything: bool) -> Iterator[Text]:
+def _zone_table(
+    workloads: list[Ranked], zones: list[str], balance: dict[str, Any], everything: bool
+) -> Iterator[Text]:
     distinct = {each.placement.owners: each for each in workloads}.values()  # Owners may share their pods.
     risks = [Risk.COVERED if each.placement.covered else each.risk for each in distinct]
     now = _by_zone([(risk, each.now) for risk, each in zip(risks, distinct, strict=True)])
@@ -86,10 +96,15 @@ def _zone_table(workloads: list[Ranked], zones: list[str], everything: bool) -> 
         return [
             zone,
             *(change(f"{old[zone]:,}", f"{new[zone]:,}") for old, new in zip(now, planned, strict=True)),
+            *share_cells(balance, zone),
         ]
 
     rows = layout.cut(zones, row, most=len(zones) if everything else _MOST_ZONES)
-    return layout.columns(["Zone", "Replicas", "Workloads wholly there", "Lone replicas"], rows, indent=1)
+    return layout.columns(
+        ["Zone", "Replicas", "Workloads wholly there", "Lone replicas", "Of all pods", "Of room"],
+        rows,
+        indent=1,
+    )
 
 
 def _by_zone(workloads: list[tuple[Risk, Counts]]) -> tuple[Counter[Any], ...]:
