@@ -38,7 +38,6 @@ class Reservations:
 
     def hold(self, old: Pod, new: Pod, target: Node, group: SiblingGroup) -> None:
         """Reserves room for a replacement. The old pod keeps its own room until `complete`."""
-        self.zones.add(old, node := target.name)
         self.spot.add(old, target, group)
         # A placeholder costs two more changes. Use one only if the replacement would overwrite the old pod,
         # or if a sibling group of the same controller would count it.
@@ -47,8 +46,9 @@ class Reservations:
         )
         plain = new.name != old.name and len(own) == len(group.pods)
         self._leaving[old.namespace, old.name] = self._snapshot.place(
-            new if plain else _placeholder(new), node
+            new if plain else _placeholder(new), target.name
         )
+        self.zones.add(old, target.name)
 
     def complete(self, old: Pod, new: Pod) -> Pod:
         """Simulates the end of a held move, and returns the replacement as placed."""

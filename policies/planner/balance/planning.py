@@ -45,10 +45,7 @@ class BalancePlanner:
             search = Search(self._by_owner, context, takes)
             self._obstacles[enforced] = search.obstacles
             while found := search.next_move(subjects, context, reservations):
-                decision, move = found.decision, found.decision.move
-                assert move
-                reservations.hold(move.pod, move.replacement, move.target, decision.group)
-                yield decision, move
+                yield found.decision, found.move
                 search.offer_again(found)
         self._planned = reservations.zones.shares
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
+from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.planner.balance.holds import left_alone
-from podspread.policies.planner.balance.one_move import decide_on_route
+from podspread.policies.planner.balance.one_move import decide_on_route, record_on_route
 from podspread.policies.planner.decide import Decision
+from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.results.zones import Obstacles
 from podspread.policies.reasons import Block, failed_with
@@ -30,8 +32,10 @@ class Takes(Enum):
 
 
 class Found(NamedTuple):
-    decision: Decision  # With a move.
+    decision: Decision
+    move: Move
     route: Route
+    record: MoveRecord | None  # If it was asked for.
 
 
 class Search:
@@ -65,17 +69,23 @@ class Search:
         reservations: Reservations,
         *,
         most_tries: float = math.inf,
+        record: bool = False,
     ) -> Found | None:
-        """On the best route that has one. The caller holds its room. None also after `most_tries`."""
+        """On the best route that has one, with its room held. None also after `most_tries`."""
         tolerance = context.config.reconciler.zone_balance.tolerance
         if (shares := reservations.zones.shares) != self._shares:
             self._shares, self._routes = shares, shares.routes(tolerance)
         for route in self._routes:
             while self.tries < most_tries and (top := self._next_on(route)):
                 self.tries += 1
-                if decision := self._try(top, route, subjects, context, reservations):
-                    self.moved.add(top)
-                    return Found(decision, route)
+                try:
+                    if decision := self._try(top, route, subjects, context, reservations):
+                        found = _held(decision, route, context, reservations, record=record)
+                        self.moved.add(top)
+                        return found
+                except Exception as error:  # A bug that one workload brings out must not stop the rest.
+                    self.errors.append(error)
+                    self.obstacles.add(top, [failed_with(error, "simulating the move", context.now)])
         self.is_over = self.tries < most_tries
         return None
 
@@ -96,18 +106,25 @@ class Search:
         for subject in subjects(top):
             if (subject.group.policy.mode is Mode.ENFORCE) == (self._takes is Takes.NOT_ENFORCED):
                 continue
-            try:
-                decision = decide_on_route(subject, route, context, reservations)
-            except Exception as error:  # A bug that one group brings out must not stop the rest.
-                self.errors.append(error)
-                self.obstacles.add(top, [failed_with(error, "simulating the move", context.now)])
-                continue
-            if decision.move and (blocks := self._why_not(top, decision)) == ():
+            decision = decide_on_route(subject, route, context, reservations)
+            blocks = self._why_not(top, decision) if decision.move else decision.blocks
+            if decision.move and not blocks:
                 return decision
-            self.obstacles.add(top, blocks if decision.move else decision.blocks)
+            self.obstacles.add(top, blocks)
         return None
 
     def _why_not(self, top: OwnerRef, decision: Decision) -> tuple[Block, ...]:
         if block := self._left_alone.get(top):
             return (block,)
         return decision.blocks if self._takes is Takes.READY else ()
+
+
+def _held(
+    decision: Decision, route: Route, context: Context, reservations: Reservations, *, record: bool
+) -> Found:
+    """The record is made first, while the snapshot does not have the replacement yet."""
+    move = decision.move
+    assert move
+    found = Found(decision, move, route, record_on_route(decision, route, context) if record else None)
+    reservations.hold(move.pod, move.replacement, move.target, decision.group)
+    return found

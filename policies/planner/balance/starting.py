@@ -1,6 +1,5 @@
 """The moves for the balance that start now, and the last look at one before it does."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -12,8 +11,8 @@ from podspread.policies.model import OwnerRef
 from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.planner.balance.holds import why_not_balance
-from podspread.policies.planner.balance.one_move import decide_on_route, record_on_route
-from podspread.policies.planner.balance.search import Search, Subjects, Takes
+from podspread.policies.planner.balance.one_move import decide_on_route
+from podspread.policies.planner.balance.search import Search, Takes
 from podspread.policies.planner.decide import Decision
 from podspread.policies.planner.reservations import Reservations, reserved
 from podspread.policies.reasons import Block
@@ -48,22 +47,23 @@ def moves_to_start(search: Search, context: Context, refusal: Refusals, *, most:
     records, most_tries = [], search.tries + most
     with reserved(context) as reservations:
         while not why_no_more(context):
-            if not (step := _step(search, subjects, context, reservations, most_tries)):
+            found = search.next_move(subjects, context, reservations, most_tries=most_tries, record=True)
+            if not (found and found.record):
                 break
-            records.append(step[1])
-            context = replace(context, ledger=context.ledger.with_move(step[1]))
+            records.append(found.record)
+            context = replace(context, ledger=context.ledger.with_move(found.record))
     return records
 
 
 def first_moves(context: Context) -> list[Decision]:
     """For a dry run: one move for each workload that `plan` would move, with what it waits for."""
-    decisions = []
+    decisions, subjects = [], partial(_subjects, context=context)
     with reserved(context) as reservations:
         for takes in Takes:
             search = new_search(context, takes)
-            while step := _step(search, partial(_subjects, context=context), context, reservations):
-                decisions.append(step[0])
-                context = replace(context, ledger=context.ledger.with_move(step[1]))
+            while (found := search.next_move(subjects, context, reservations, record=True)) and found.record:
+                decisions.append(found.decision)
+                context = replace(context, ledger=context.ledger.with_move(found.record))
     return decisions
 
 
@@ -78,24 +78,6 @@ def decide_again(
     if block := why_not_balance(context):
         return replace(subject, blocks=(block,))
     return decide_on_route(subject, route, context, reservations)
-
-
-def _step(
-    search: Search,
-    subjects: Subjects,
-    context: Context,
-    reservations: Reservations,
-    most_tries: float = math.inf,
-) -> tuple[Decision, MoveRecord] | None:
-    if not (found := search.next_move(subjects, context, reservations, most_tries=most_tries)):
-        return None
-    decision, record = (
-        found.decision,
-        record_on_route(*found, context),
-    )  # Before the snapshot has the new pod.
-    assert decision.move
-    reservations.hold(decision.move.pod, decision.move.replacement, decision.move.target, decision.group)
-    return decision, record
 
 
 def _subjects(top: OwnerRef, context: Context) -> Iterator[Decision]:

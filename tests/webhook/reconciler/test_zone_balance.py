@@ -1,12 +1,13 @@
 from collections import Counter
+from random import Random
 
 import pytest
 
-from podspread.policies import names
+from podspread.policies import Filter, names
 from podspread.policies.planner.balance import search
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.installation import Installation
-from podspread.webhook.reconciler import dry_run
+from podspread.webhook.reconciler import balancer, dry_run
 from tests.policies.balancing import balancing, moves, pairs, plan_of
 from tests.policies.scenes import NOW, Scene
 from tests.sandbox import objects
@@ -46,6 +47,55 @@ def test_nine_pairs_are_balanced_by_the_planned_five_surges_with_no_replica_down
     assert {world.cluster.fewest_ready["shop", f"w{number}"] for number in range(9)} == {2}
     for name, source, _ in moves(plan_of(pairs(), configuration)):
         assert world.cluster.by_node(name).keys() == {"a1", "b1", "c1"} - {source}
+
+
+def test_on_seeded_clusters_it_ends_where_the_plan_has_nothing_left_and_makes_no_more_moves():
+    planned = made = 0
+    for seed, random in enumerate(map(Random, range(12))):
+        scene = Scene("a1", "a2", "b1", "b2", "c1", "c2")
+        for number in range(8):
+            nodes = random.sample(
+                ["a1", "a2", "b1", "b2", "c1"][: random.randint(3, 5)], random.randint(1, 3)
+            )
+            scene.deployment(f"w{number}", dict.fromkeys(nodes, 1))
+        configuration = balancing(random.choice(["0%", "5%", "10%"]))
+        world = World(scene, configuration)
+        world.run(HOUR)
+        planned += len(moves(plan_of(scene, configuration)))
+        made += world.evictions()
+        scene.objects = list(world.cluster.stored.values())
+        scene.objects = [each for each in scene.objects if each["kind"] not in ("ConfigMap", "Event")]
+        assert moves(plan_of(scene, configuration)) == [], seed
+        assert world.results().keys() <= {"succeeded"}, seed
+    assert 40 < made <= planned
+
+
+def test_a_turn_looks_at_few_workloads_and_the_next_goes_on_from_there(tried, monkeypatch):
+    monkeypatch.setattr(balancer, "_SLICE", 3)
+    scene = pairs()
+    for number in range(4):
+        scene.deployment(f"kept{number}", {"a1": 1, "b1": 1}, annotations={names.DO_NOT_EVICT: "true"})
+    world = World(scene, balancing())
+    world.process.controller.turn()
+    assert len(tried) == 3
+    assert world.process.controller.leader.sweeping  # So `--once` goes on.
+    world.run(10 * MINUTE)
+    assert by_zone(world)["c"] == 7
+
+
+def test_a_plugin_that_fails_on_one_workloads_replacement_stops_no_other():
+    class Failing(Filter):
+        def narrow(self, pod, nodes):
+            return nodes
+
+        def placed(self, pod):
+            if pod.labels.get("app") == "w0" and pod.node == "c1":
+                raise ValueError("a bug")
+
+    world = World(pairs(), balancing(), filters=[Failing])
+    world.run(10 * MINUTE)
+    assert (by_zone(world)["c"], world.cluster.by_node("w0")) == (5, {"a1": 1, "b1": 1})
+    assert world.metric("reconcile_errors_total")
 
 
 def test_events_and_the_history_give_the_reason():
