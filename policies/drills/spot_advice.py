@@ -1,10 +1,13 @@
 """What to do about losing every spot node. They fail together in all zones, so no spread helps."""
 
+import math
+
 from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.drills.report import Effect
+from podspread.policies.eviction.protections import protection
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.spot import requires_spot
@@ -30,6 +33,9 @@ def on_keeping_off_spot(effect: Effect, needed: int, left: NodeSet, scope: Scope
     policy = scope.policy_of(pod)
     if workload.is_job or workload.is_daemon or pod.controller is None:
         return f"podspread never moves such pods. {_BY_AFFINITY}"
+    protections = [protection(each, policy or Policy(), scope.snapshot, math.inf) for each in on_spot]
+    if all(protections) and (first := protections[0]):
+        return f"podspread would not move it, as {first.message}. {_BY_AFFINITY}"
     return _on_the_floor(workload, min(needed, len(workload.replicas)), policy, scope)
 
 

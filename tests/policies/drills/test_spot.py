@@ -141,6 +141,15 @@ def test_the_floor_that_is_advised_meets_the_budget_or_the_quorum():
     assert [each["fix"] for each in found.values()] == [None, None]
 
 
+def test_no_floor_is_advised_for_pods_that_would_not_be_moved():
+    scene = mixed()
+    scene.deployment("web", ON_SPOT)
+    for pod in scene.pods("web"):
+        pod["metadata"]["annotations"] = {"podspread.dev/do-not-evict": "true"}
+    advice = outcome(scene, "spot", config=config())["advice"]
+    assert advice.endswith("podspread.dev/do-not-evict. Keep it off spot with a required node affinity.")
+
+
 def requiring(*terms: list[tuple]) -> dict:
     written = [
         {"matchExpressions": [{"key": k, "operator": "In", "values": v} for k, v in it]} for it in terms
@@ -198,3 +207,13 @@ def test_cluster_dns_on_spot_is_told_to_keep_a_floor():
     [finding] = failure(scene, "spot")["cluster"]
     assert finding["reason"] == "DnsDown"
     assert ("minOnDemand" in finding["advice"], "Spread" in finding["advice"]) == (True, False)
+
+
+@pytest.mark.parametrize(("floor", "expected"), [(0, "3 0 3"), (1, "3 1 3"), ("50%", "3 2 3")])
+def test_after_the_plan_the_floor_survives(floor, expected):
+    scene = mixed()
+    scene.deployment("web", ON_SPOT)
+    assert (
+        figures(outcome(scene, "spot", config=config(spot={"minOnDemand": floor}), after_plan=True))
+        == expected
+    )
