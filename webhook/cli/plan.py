@@ -15,6 +15,7 @@ from podspread.policies.model.nodes.domains import by_zone
 from podspread.policies.planner.purposes.balance import BALANCE
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
 from podspread.policies.planner.results.risk import worst_first
+from podspread.policies.planner.results.splits import is_below_floor
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.scope import Scope
@@ -39,7 +40,10 @@ _TIMES = click.DateTime(["%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%dT%H:%M%z"])
 @namespace_option
 @policy_option
 @click.option(
-    "--check", is_flag=True, help="Exit 1 if a move would help, or a skewed workload is all in one domain."
+    "--check",
+    is_flag=True,
+    help="Exit 1 if a move would help, a skewed workload is all in one domain, "
+    "or one is below its floor off spot.",
 )
 @output_option("table", "json")
 @click.option("--all", "everything", is_flag=True, help="Draw every workload, domain and move in the table.")
@@ -134,8 +138,11 @@ def _check(workloads: list[dict[str, Any]], *, stacked: bool, whole: bool) -> No
     moves = ((each, move["purpose"]) for each in workloads for move in each["moves"])
     if stacked or any(whole if purpose == BALANCE.name else not it["acceptedRisk"] for it, purpose in moves):
         sys.exit(1)
+    if any(is_below_floor(each) and not each["acceptedRisk"] for each in workloads):
+        sys.exit(1)
     spreads = (spread for each in workloads for spread in each["spread"])
+    has_floor = any(each["split"] and each["split"]["floor"] for each in workloads)
     if not workloads:
         note("--check had nothing to check: no workload has a policy.")
-    elif not any(it["domains"] > 1 and sum(it["now"].values()) > 1 for it in spreads):
+    elif not has_floor and not any(it["domains"] > 1 and sum(it["now"].values()) > 1 for it in spreads):
         note("--check had nothing to check: no workload has several replicas and several domains.")

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 from podspread.policies import names
 from podspread.policies.model import Node, OwnerRef, Pod
 from podspread.policies.planner.decide import Decision
+from podspread.policies.planner.results.splits import split_entry
 from podspread.policies.planner.results.status import blocks_of, by_owner, reason_for_risk, stacked_keys
 from podspread.policies.planner.results.warnings import GroupWarnings, missing_label_warnings
 from podspread.policies.planner.results.zones import ZoneReport
 from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.split import spot_nodes
 from podspread.policies.workloads.workload import is_job
 from podspread.policies.workloads.zone_sets import covered_by_peers
 
@@ -71,6 +73,7 @@ class Plan:
         self._snapshot, self._zones = scope.snapshot, zones
         self._forecasts = [each for each in forecasts if namespace in (None, each.group.namespace)]
         self._warnings = [*warnings, *missing_label_warnings(self._forecasts, scope.snapshot)]
+        self._scope, self._has_spot = scope, bool(spot_nodes(scope))
         self._owners_warnings: dict[OwnerRef, list[str]] = {}
         self._stacked = {
             owner: keys
@@ -146,7 +149,7 @@ def _resumed(forecasts: list[Forecast]) -> list[Forecast]:
 
 
 def _entry(owner: OwnerRef, forecasts: list[Forecast], plan: Plan) -> dict[str, Any]:
-    shown = forecasts[0]
+    shown, is_paused = forecasts[0], any(each.if_resumed for each in forecasts)
     return {
         "namespace": owner.namespace,
         "kind": owner.bare_kind,
@@ -156,17 +159,19 @@ def _entry(owner: OwnerRef, forecasts: list[Forecast], plan: Plan) -> dict[str, 
         "skewed": shown.layout.skewed,
         "stacked": owner in plan._stacked,
         "acceptedRisk": reason_for_risk(owner, forecasts, plan._snapshot),
-        **_outcome(owner, forecasts),
+        **_outcome(owner, forecasts, plan),
         "warnings": list(dict.fromkeys(plan._owners_warnings.get(owner, ()))),
-        "ifResumed": _outcome(owner, _resumed(forecasts)) if any(it.if_resumed for it in forecasts) else None,
+        "ifResumed": _outcome(owner, _resumed(forecasts), plan) if is_paused else None,
     }
 
 
-def _outcome(owner: OwnerRef, forecasts: list[Forecast]) -> dict[str, Any]:
-    shown = forecasts[0]
+def _outcome(owner: OwnerRef, forecasts: list[Forecast], plan: Plan) -> dict[str, Any]:
+    shown, moves = forecasts[0], [move for each in forecasts for move in each.moves if move.owner == owner]
+    routes = ((move.source, move.target) for move in moves)
     return {
         "spread": [_spread(*pair) for pair in zip(shown.layout.spreads, shown.planned.spreads, strict=True)],
-        "moves": [move.to_dict() for each in forecasts for move in each.moves if move.owner == owner],
+        "split": split_entry(owner, shown.group.policy, routes, plan._scope) if plan._has_spot else None,
+        "moves": [move.to_dict() for move in moves],
         "blocked": [block.to_dict() for block in blocks_of(forecasts)],
     }
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from podspread.policies.model import Node
 from podspread.policies.model.nodes.domains import NO_ZONE, is_virtual, zone_of
 from podspread.policies.planner.results.report import Placement
+from podspread.policies.planner.results.splits import is_below_floor
 
 
 class Risk(StrEnum):
@@ -17,6 +18,7 @@ class Risk(StrEnum):
     ONE_ZONE = "Every replica in one zone"
     ONE_DOMAIN = "Every replica in one domain of another key"
     NO_NODE = "No replica has a node"
+    BELOW_FLOOR = "Fewer replicas off spot than its floor"
     SKEWED = "Skewed"
     OTHER = "Not skewed, but in need of attention"
     LONE = "Lone replicas, down with their node"
@@ -24,6 +26,9 @@ class Risk(StrEnum):
     COVERED = "In one zone by design, with peers in other zones"
     ONLY_ZONE = "Spread as their policies ask, but in the cluster's only zone"
     EVEN = "Spread as evenly as their policies ask"
+
+
+_RANKS = {risk: rank for rank, risk in enumerate(Risk)}
 
 
 class Counts(NamedTuple):
@@ -54,7 +59,12 @@ class Ranked(NamedTuple):
     placement: Placement
     now: Counts
     planned: Counts  # For a paused workload, once it is resumed.
-    risk: Risk
+    by_spread: Risk  # Its risk, leaving spot aside.
+
+    @property
+    def risk(self) -> Risk:
+        is_worse = is_below_floor(self.entry) and _RANKS[Risk.BELOW_FLOOR] < _RANKS[self.by_spread]
+        return Risk.BELOW_FLOOR if is_worse else self.by_spread
 
     @property
     def name(self) -> str:
@@ -66,7 +76,7 @@ class Ranked(NamedTuple):
 
     @property
     def outcome(self) -> dict[str, Any]:
-        """Its `spread`, `moves` and `blocked`. For a paused workload, once it is resumed."""
+        """Its `spread`, `split`, `moves` and `blocked`. For a paused workload, once it is resumed."""
         return self.entry["ifResumed"] or self.entry
 
     @property
@@ -80,11 +90,10 @@ def worst_first(
     entries: list[dict[str, Any]], placements: list[Placement], zones: Collection[str]
 ) -> list[Ranked]:
     """Within a risk: the cluster's own workloads, then the most crowded, then those that no move helps."""
-    ranks = {risk: rank for rank, risk in enumerate(Risk)}
 
     def order(each: Ranked) -> tuple[int, bool, float, bool]:
         share = each.now.most_in_a_zone / max(len(each.placement.now), 1)
-        return ranks[each.risk], each.entry["namespace"] != "kube-system", -share, bool(each.entry["moves"])
+        return _RANKS[each.risk], each.entry["namespace"] != "kube-system", -share, bool(each.entry["moves"])
 
     return sorted((_workload(*pair, zones) for pair in zip(entries, placements, strict=True)), key=order)
 

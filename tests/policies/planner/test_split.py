@@ -1,7 +1,11 @@
+import json
+
 import pytest
 
+from podspread.policies import kinds
 from podspread.policies.config.pods_or_share import parse_min_on_demand
 from podspread.policies.errors import InputError
+from podspread.policies.formats.redaction import redacted
 from podspread.policies.skew.groups import groups_of
 from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.scope import Scope
@@ -88,6 +92,17 @@ def test_an_unreadable_annotation_is_reported_where_no_move_is_needed(scene):
     scene.deployment("web", {"a1": 1, "b1": 1})["metadata"]["annotations"] = {FLOOR: "most"}
     scene.plan()
     assert [each for each in scene.warnings if "is unreadable" in each]
+
+
+def test_a_dump_keeps_the_annotation_on_a_workload_and_on_its_pods(scene):
+    for kind, obj in (
+        (kinds.DEPLOYMENT, scene.deployment("web", {"a2": 1})),
+        (kinds.POD, scene.pods("web")[0]),
+    ):
+        obj["metadata"]["annotations"] = {FLOOR: "30%", "example.com/other": "x"}
+        assert json.loads(redacted(kind, json.dumps(obj).encode()))["metadata"]["annotations"] == {
+            FLOOR: "30%"
+        }
 
 
 def test_plan_warns_of_a_floor_that_no_policy_keeps(scene):

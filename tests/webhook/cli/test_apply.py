@@ -140,6 +140,18 @@ def test_what_manifests_force_onto_spot_or_leave_to_chance(tmp_path, manifests, 
     assert (found(verdict["forced"]), found(verdict["leftToChance"])) == (forced, by_chance)
 
 
+@pytest.mark.parametrize(("rules", "forced"), [({}, []), ({"nodeSelector": SPOT}, ["floor new"])])
+def test_a_plan_fails_on_a_floor_only_if_no_move_would_meet_it(tmp_path, rules, forced):
+    scene = Scene()
+    for zone in "ab":
+        scene.node(f"{zone}1", cpu="2")
+        scene.node(f"{zone}2", labels=SPOT)
+    scene.deployment("web", {"a1": 1, "b1": 1})
+    manifests = [with_metadata(app("new", 2, **rules), annotations=FLOOR)]
+
+    assert found(applied(saved(scene, tmp_path), PLAN, manifests, exits=len(forced))["forced"]) == forced
+
+
 def saved(scene, tmp_path):
     (path := tmp_path / "scene.json").write_text(json.dumps(scene.objects))
     return path

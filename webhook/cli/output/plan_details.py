@@ -28,7 +28,8 @@ def details(workload: Ranked) -> Iterator[Text]:
     yield paragraph(text(workload.name, "bold"), f"  {about}")
     yield paragraph(text(workload.risk.value, COLOURS[workload.risk]), indent=2)
     placed = max((sum(each["now"].values()) for each in entry["spread"]), default=0)
-    if rows := [row for spread in workload.outcome["spread"] for row in _spread_rows(spread, placed)]:
+    rows = [row for spread in workload.outcome["spread"] for row in _spread_rows(spread, placed)]
+    if rows := [*rows, *_split_rows(workload.outcome["split"])]:
         yield from columns(["Domain", "Now", "If resumed" if workload.paused else "Planned"], rows, indent=2)
     for move in workload.outcome["moves"]:
         yield _move(move, workload.paused)
@@ -50,6 +51,15 @@ def _spread_rows(spread: dict[str, Any], placed: int) -> Iterator[list[Cell]]:
         colour = "red" if spread["skew"] > spread["allowedSkew"] else ""
         now, planned = (f"{max(side.values(), default=0) / placed:.0%}" for side in sides)
         yield [f"losing one {noun} takes", text(now, colour), planned]
+
+
+def _split_rows(split: dict[str, Any] | None) -> Iterator[list[Cell]]:
+    if split:
+        sides = split["now"], split["planned"]
+        most = max(_BAR, *(count for side in sides for count in side.values()))
+        floor = f", floor {split['floor']}" if split["floor"] else ""
+        for title, key in ((f"on demand{floor}", "onDemand"), ("on spot", "spot")):
+            yield [title, *(_bar(side[key], most) for side in sides)]
 
 
 def _bar(pods: int, most: int) -> Cell:

@@ -11,6 +11,7 @@ from rich.text import Text
 from podspread.policies import names
 from podspread.policies.model.nodes.domains import NO_ZONE
 from podspread.policies.planner.results.risk import Counts, Ranked, Risk
+from podspread.policies.planner.results.splits import is_below_floor
 from podspread.webhook.cli.output import layout
 from podspread.webhook.cli.output.layout import BLANK, Cell, Remark, Row, change, paragraph, text
 from podspread.webhook.cli.output.plan_balance import balance_lines, share_cells
@@ -26,6 +27,7 @@ _CONFINED = {
     Risk.ONE_DOMAIN: "all in one domain",
     Risk.LONE: "with a lone replica",
 }
+_BELOW_FLOOR = "below the floor off spot"
 _METHODS = {"evict": "eviction", "surge": "surge"}
 _NO_WORKLOADS = (
     "No workload has a policy. Try one with --policy default, "
@@ -79,16 +81,19 @@ def _verdict(workloads: list[Ranked]) -> Iterator[str]:
         yield f"Lifting the pause would allow {counted(held, 'more move' if moves else 'move')}."
     if common := sorted(_common_waits(workloads)):
         yield f"Every move waits: {', '.join(common)}."
-    risks = Counter(each.risk for each in workloads)
-    if confined := [f"{risks[risk]:,} {words}" for risk, words in _CONFINED.items() if risks[risk]]:
-        yield f"At risk: {', '.join(confined)}."
+    risks = Counter(_CONFINED.get(each.by_spread) for each in workloads)
+    risks[_BELOW_FLOOR] = sum(is_below_floor(each.entry) for each in workloads)
+    if found := [
+        f"{risks[words]:,} {words}" for words in (*_CONFINED.values(), _BELOW_FLOOR) if risks[words]
+    ]:
+        yield f"At risk: {', '.join(found)}."
 
 
 def _zone_table(
     workloads: list[Ranked], zones: list[str], balance: dict[str, Any], everything: bool
 ) -> Iterator[Text]:
     distinct = {each.placement.owners: each for each in workloads}.values()  # Owners may share their pods.
-    risks = [Risk.COVERED if each.placement.covered else each.risk for each in distinct]
+    risks = [Risk.COVERED if each.placement.covered else each.by_spread for each in distinct]
     now = _by_zone([(risk, each.now) for risk, each in zip(risks, distinct, strict=True)])
     planned = _by_zone([(risk, each.planned) for risk, each in zip(risks, distinct, strict=True)])
 
@@ -123,7 +128,9 @@ def _overview(workloads: list[Ranked], zones: list[str]) -> Iterator[Text]:
     for risk, group in groupby(workloads, key=lambda each: each.risk):
         rows += layout.section((risk.value, COLOURS[risk]), list(group), row, healthy=risk in _HEALTHY)
     yield BLANK
-    yield from layout.columns(["Workload", *_zones_title(zones), "Node", "Plan"], rows, indent=1)
+    yield from layout.columns(
+        ["Workload", *_zones_title(zones), "Node", *["Spot"] * _has_spot(workloads), "Plan"], rows, indent=1
+    )
     if remarks := [remark for each in workloads for remark in _remarks(each)]:
         yield BLANK
         yield from layout.remarks(remarks)
@@ -144,8 +151,19 @@ def _row(workload: Ranked, zones: list[str], common: set[str]) -> list[Cell]:
         workload.name,
         *by_zone,
         change(now.most_on_a_node, planned.most_on_a_node),
+        *_split_cells(workload),
         _plan(workload, common),
     ]
+
+
+def _has_spot(workloads: list[Ranked]) -> bool:
+    return workloads[0].entry["split"] is not None
+
+
+def _split_cells(workload: Ranked) -> Iterator[Cell]:
+    if split := workload.outcome["split"]:
+        cell = change(*("{onDemand}/{spot}".format_map(split[when]) for when in ("now", "planned")))
+        yield cell + f" ({split['floor']})" if split["floor"] else cell
 
 
 def _zones_title(zones: list[str]) -> list[str]:
@@ -182,4 +200,6 @@ def _remarks(workload: Ranked) -> Iterator[Remark]:
 def _legend(workloads: list[Ranked], zones: list[str]) -> str:
     resumed = ", with any pause lifted" if any(each.paused for each in workloads) else ""
     fullest = "Zone, Node" if len(zones) > _MOST_ZONES_IN_A_CELL else "Node"
-    return f"Now {ARROW} planned{resumed}. {fullest}: the most replicas on one. For details: NAME or --all."
+    spot = " Spot: on demand/on spot (floor)." * _has_spot(workloads)
+    columns = f"{fullest}: the most replicas on one.{spot}"
+    return f"Now {ARROW} planned{resumed}. {columns} For details: NAME or --all."
