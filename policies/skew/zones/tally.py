@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 
 from podspread.policies import names
 from podspread.policies.model import Namespace, Node, Object, Pod
@@ -20,6 +21,7 @@ from podspread.policies.skew.zones.shares import Shares
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import is_job
 
+_COUNTED_BY = attrgetter("node", "terminating", "finished", "controller", "labels", "annotations")
 _OUT_ABOVE = 5  # A zone is out if more than one in so many of its CPUs is.
 
 
@@ -65,6 +67,8 @@ class ZoneTally:
     @contextmanager
     def following(self, old: Object | None, new: Object | None) -> Iterator[None]:
         """Change the snapshot from `old` to `new` within the block."""
+        if isinstance(old, Pod) and isinstance(new, Pod) and _COUNTED_BY(old) == _COUNTED_BY(new):
+            old = new = None  # Most changes are to a pod's readiness.
         choosing = (old or new) if _policy_label(old) != _policy_label(new) else None
         self._count(old, choosing, -1)
         yield
