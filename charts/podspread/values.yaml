@@ -90,7 +90,7 @@ reconciler:
   replicas: 2
   resources:
     requests: {cpu: 50m, memory: 128Mi}
-    limits: {memory: 768Mi}
+    limits: {memory: 1Gi}
 
 webhook:
   replicas: 2

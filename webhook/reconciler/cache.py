@@ -87,6 +87,10 @@ class ClusterCache:
             finally:
                 self._held = nested
 
+    def wait_until_free(self) -> None:
+        with self._lock:
+            pass
+
     def start(self, api: Api, config: Config) -> None:
         self.watches = [self._watch(api, kind) for kind in watched_kinds(self.snapshot, config)]
         for watch in self.watches:

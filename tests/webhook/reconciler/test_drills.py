@@ -181,6 +181,30 @@ def test_while_a_drill_hangs_turns_go_on_and_the_series_still_go_with_the_lease(
     thread.join()
 
 
+def test_a_drill_waits_while_a_turn_has_the_cache(monkeypatch):
+    order, inside = [], threading.Event()
+
+    def turn():
+        with world.process.controller.cache.locked():
+            inside.set()
+            drilled.wait(0.2)
+            order.append("turn")
+
+    def beside_a_turn(*arguments, **options):
+        threading.Thread(target=turn).start()
+        inside.wait()
+        findings = find_risks(*arguments, **options)
+        order.append("drill")
+        drilled.set()
+        return findings
+
+    monkeypatch.setattr(driller, "find_risks", beside_a_turn)
+    world, drilled = DrillingWorld(stacked(), drilling()), threading.Event()
+    world.process.runtime.run_threads()
+
+    assert order == ["turn", "drill"]
+
+
 def test_the_series_go_with_the_lease_and_a_new_term_starts_with_a_drill(world):
     world.process.leading = False
     assert not world.samples("workload_at_risk") + world.samples("drill_timestamp_seconds")

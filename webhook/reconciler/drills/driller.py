@@ -91,7 +91,11 @@ class Driller:
         env = self._env
         snapshot, home = self._source.copy(), env.installation.namespace
         context = Context(snapshot=snapshot, config=env.config, now=env.runtime.now(), home=home)
-        return find_risks(context, self._settings.lose, pause=self._end_unless_leading)
+        return find_risks(context, self._settings.lose, pause=self._pause)
+
+    def _pause(self) -> None:
+        self._source.give_way()
+        self._end_unless_leading()
 
     def _end_unless_leading(self) -> None:
         if not self._env.leading():

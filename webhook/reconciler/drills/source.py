@@ -60,6 +60,10 @@ class DrillSource:
         snapshot.programs = self.programs.of(cast(list[Pod], listed[kinds.POD]))
         return snapshot
 
+    def give_way(self) -> None:
+        """Waits while a turn decides. Threads share the interpreter, so a drill would halve its speed."""
+        self._cache.wait_until_free()
+
     def forget_old_programs(self) -> None:
         if self._cache.current:  # While the pods are listed again, the cache lacks the new ones.
             with self._cache.locked():
