@@ -43,6 +43,22 @@ def test_without_costs_the_same_scale_in_empties_a_zone(scene):
     assert "c" not in scene.by_zone(web)
 
 
+def test_a_floor_that_only_an_annotation_sets_outlasts_a_scale_in(scene):
+    """Left to itself, the ReplicaSet would empty the fullest node, which is the one on demand."""
+    scene.add_nodes("a1")
+    scene.add_nodes("b1", "b2", "c1", labels={"karpenter.sh/capacity-type": "spot"})
+    web = scene.place(scene.deployment(), {"a1": 3, "b1": 1, "b2": 1, "c1": 1})
+    scene.cluster.annotate(web, {"podspread.dev/min-on-demand": "2"})
+    scene.start("mutating")
+    wait_for(lambda: all(costs(scene, web).values()))
+
+    scene.cluster.wait_until_whole(scene.cluster.scale(web, 4))
+
+    assert scene.by_zone(web) == {"a": 2, "b": 1, "c": 1}
+    scene.cluster.wait_until_whole(scene.cluster.scale(web, 2))
+    assert scene.by_zone(web) == {"a": 2}
+
+
 def test_a_new_replica_is_the_only_pod_that_is_written_to(scene):
     web = with_costs(scene, {"a1": 2, "b1": 2})
     before = costs(scene, web)

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.sandbox.browser import browser
-from tests.webhook.cli.output.clusters import host, hostile, printed, realistic, six_zones
+from tests.webhook.cli.output.clusters import host, hostile, mostly_spot, printed, realistic, six_zones
 
 LAPTOP, PHONE = (1366, 650), (360, 740)
 
@@ -65,7 +65,7 @@ def test_the_first_screen_names_the_worst_loss_and_every_workload_that_goes_down
 
 
 @pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
-@pytest.mark.parametrize("scene", [realistic, six_zones, hostile])
+@pytest.mark.parametrize("scene", [realistic, mostly_spot, six_zones, hostile])
 def test_nothing_is_cut_off(tab, show, scene, size):
     show(scene(), size)
 
