@@ -13,6 +13,7 @@ from podspread.policies import kinds
 from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import by_zone
 from podspread.policies.planner.purposes.balance import BALANCE
+from podspread.policies.planner.purposes.move_back import MOVE_BACK
 from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
 from podspread.policies.planner.results.risk import worst_first
 from podspread.policies.planner.results.splits import is_below_floor
@@ -135,7 +136,12 @@ def _needed_to_pass(
 
 def _check(workloads: list[dict[str, Any]], *, stacked: bool, whole: bool) -> None:
     """The zones' balance is no one workload's fault, so only a check of the `whole` cluster fails on it."""
-    moves = ((each, move["purpose"]) for each in workloads for move in each["moves"])
+    moves = (
+        (each, move["purpose"])
+        for each in workloads
+        for move in each["moves"]
+        if move["purpose"] != MOVE_BACK.name
+    )
     if stacked or any(whole if purpose == BALANCE.name else not it["acceptedRisk"] for it, purpose in moves):
         sys.exit(1)
     if any(is_below_floor(each) and not each["acceptedRisk"] for each in workloads):

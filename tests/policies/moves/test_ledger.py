@@ -10,6 +10,8 @@ from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.steering import Pin
 from podspread.policies.moves.ledger import HOUR, LastMove, Ledger, NodeRequest
+from podspread.policies.planner.purposes.evacuation import EVACUATION
+from podspread.policies.planner.purposes.judging import purpose_of
 from tests.policies.moves.test_back_off import record
 from tests.policies.scenes import NOW
 
@@ -92,3 +94,10 @@ def test_a_request_for_a_node_is_stored_under_its_released_name_and_read_back():
 
     assert json.loads(ledger.dumps())["moves"][move.id]["room"]["place"] == "a node"
     assert Ledger.loads(ledger.dumps()) == ledger
+
+
+def test_an_evacuation_that_was_stored_without_a_purpose_is_still_one():
+    stored = json.loads(Ledger().with_move(move := record("shop")).dumps())
+    stored["moves"][move.id]["evacuation"] = True
+
+    assert purpose_of(Ledger.loads(json.dumps(stored)).moves[move.id]) is EVACUATION
