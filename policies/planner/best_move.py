@@ -33,7 +33,7 @@ def best_move(occupancy: Occupancy, context: Context, reservations: Reservations
             break
         if best and best.source.cordoned and not source.cordoned:
             break  # That pod has to leave its node some day anyway.
-        for key, pod in _distinct_pods(occupancy.on(source.name)).items():
+        for key, pod in _distinct_pods(reservations.chosen_first(occupancy.on(source.name))).items():
             attempt = Attempt(SPREAD, Leaving(pod, gains.leaving(source), occupancy, context), reservations)
             outcome = attempt.outcome(full.get(key))
             if attempt.full:

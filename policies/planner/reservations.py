@@ -26,7 +26,7 @@ class Reservations:
     """Puts the pods that will take the room into the snapshot. Get one from `reserved`."""
 
     def __init__(self, context: Context, again: MoveRecord | None = None) -> None:
-        self._context, self._snapshot = context, context.snapshot
+        self._context, self._snapshot, self._again = context, context.snapshot, again
         self.zones = ZoneOutlook(context, again)
         self.spot = SpotOutlook(context)
         self._leaving: dict[tuple[str, str], Pod | None] = {}  # With what holds the replacement's room.
@@ -61,6 +61,11 @@ class Reservations:
         if source := self._snapshot.node(old.node):
             self._pending.offer(source)
         return placed
+
+    def chosen_first(self, pods: list[Pod]) -> list[Pod]:
+        """A move that is planned once more keeps its pod, unless another is now better."""
+        again = self._again
+        return sorted(pods, key=lambda pod: pod.uid != again.uid) if again else pods
 
     def is_leaving(self, pod: Pod) -> bool:
         """Whether a move is about to evict the pod, although it may not be terminating yet."""

@@ -358,3 +358,15 @@ def test_moves_back_leave_half_of_the_hours_moves_to_repairs():
     world.run(3 * MINUTE)
 
     assert on_demand(world) == 1
+
+
+def test_a_move_that_serves_two_purposes_passes_its_last_look():
+    """Planned once more, it is found by another search, which would take the other pod on that node."""
+    scene = mixed("as1", "bo1", "bs1")
+    scene.deployment("web", {"as1": 2, "bo1": 2})
+    scene.deployment("crowd", {"as1": 9}, cpu=0, annotations={names.DO_NOT_EVICT: "true"})
+    for number, pod in enumerate(scene.pods("web")):
+        pod["metadata"]["labels"]["example.com/number"] = str(number)
+    world = World(scene, spot_config(1, back=True, spread={"host": TIGHT["host"]}))
+    world.run(MINUTE)
+    assert world.results() == {"succeeded": 1}
