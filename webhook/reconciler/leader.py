@@ -115,7 +115,7 @@ class Leader:
             self._check_labels(changes.namespaces, context)
             self._review_pending(changes, context)  # First, as pods are waiting for it.
             found = self._survey(changes, context)
-            found.moves += self._balance(changes, context)
+            found.moves += self._balance(changes, context, others_start=bool(found.moves))
             self._reporter.report_lasting(context.now)
             reclaim_at = _unrecorded_reclaim_at(context) if changes.nodes else 0
             stale = without_old_requests(context.ledger, context) != context.ledger
@@ -140,13 +140,18 @@ class Leader:
         self.queue.done(context.now, self._runtime.cpu_time() - began)
         return found
 
-    def _balance(self, changes: Changes, context: Context) -> list[MoveRecord]:
-        """It comes last, and so only once it is known that no workload has another move to make."""
+    def _balance(self, changes: Changes, context: Context, *, others_start: bool) -> list[MoveRecord]:
+        """It comes last, and so only once it is known that no workload has another move to make.
+
+        The moves that start in this turn are not in the context yet, so it could take their pods or room.
+        """
         if not self._balancer:
             return []
         if changes != Changes():
             self._balancer.note_change(context.now)
-        return [] if self.queue.sweeping else self._balancer.look(context, self.queue.unsettled())
+        if others_start or self.queue.sweeping:
+            return []
+        return self._balancer.look(context, self.queue.unsettled())
 
     def _refusal(self, group: SiblingGroup) -> Block | None:
         if problem := self._ledger.store.problem or (

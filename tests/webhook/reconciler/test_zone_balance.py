@@ -8,7 +8,7 @@ from podspread.policies.planner.balance import search
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.installation import Installation
 from podspread.webhook.reconciler import balancer, dry_run
-from tests.policies.balancing import balancing, moves, pairs, plan_of
+from tests.policies.balancing import SPOT, balancing, moves, pairs, plan_of
 from tests.policies.scenes import NOW, Scene
 from tests.sandbox import objects
 from tests.webhook.reconciler.fake_cluster import is_live
@@ -293,3 +293,13 @@ def test_a_dry_run_names_the_moves_of_the_plan(top, waits, monkeypatch):
         f"for the zones' balance{waits}"
         for name, source, target in moves(plan_of(scene, configuration))
     ]
+
+
+def test_a_pod_that_starts_to_move_back_to_spot_is_not_taken_for_the_balance_in_the_same_turn():
+    scene = Scene("a1", "b1")
+    scene.node("a2", labels=SPOT)
+    scene.deployment("web", {"a1": 1})
+    scene.deployment("crowd", {"a2": 4}, nodeSelector=SPOT)
+    world = World(scene, balancing(spot={"moveBack": True}))
+    world.run(MINUTE)
+    assert (world.results(), world.cluster.by_node()) == ({"succeeded": 1}, {"a2": 1})
