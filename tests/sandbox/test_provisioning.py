@@ -1,7 +1,7 @@
 import pytest
 
 from tests.sandbox import objects
-from tests.sandbox.autoscaler import fits, wants_a_node
+from tests.sandbox.provisioning import CAPACITY_LABELS, GKE, can_do_without, fits, wants_a_node
 
 
 def pending(reason="Unschedulable", nominated="", **options):
@@ -59,3 +59,33 @@ def test_a_group_is_chosen_by_what_the_pod_requires(options, groups):
     ]
 
     assert "".join(it["metadata"]["name"] for it in all_groups if fits(pending(**options), it)) == groups
+
+
+def running(name, node, **options):
+    pod = objects.pod(name, nodeName=node, **options)
+    pod["metadata"]["ownerReferences"] = [{"kind": "ReplicaSet"}]
+    return pod
+
+
+OFF_SPOT = {"matchExpressions": [{"key": GKE, "operator": "NotIn", "values": ["true"]}]}
+OWN_NODE = [objects.spread("other", objects.HOSTNAME, when="DoNotSchedule")]
+
+
+@pytest.mark.parametrize(
+    ("pod", "spot_is_offered", "removed"),
+    [
+        (running("web", "a1"), False, True),
+        (running("web", "a1", affinity=preferring(OFF_SPOT)), False, True),
+        (running("web", "a1", affinity=requiring(OFF_SPOT)), True, False),
+        (running("web", "a1", topologySpreadConstraints=OWN_NODE), False, False),
+        (running("web", "a1", cpu=2), False, False),
+        (running("web", "a1", cpu=2), True, True),
+        (objects.pod("no-owner", nodeName="a1"), True, False),
+    ],
+)
+def test_only_what_a_pod_requires_keeps_its_on_demand_node(pod, spot_is_offered, removed):
+    spot, unlabelled = CAPACITY_LABELS["gke"]
+    nodes = [objects.node("a1", labels=unlabelled), objects.node("b1", labels=spot)]
+    groups = [objects.node("b", labels=spot)] * spot_is_offered
+
+    assert can_do_without(nodes[0], nodes, [pod, running("other", "b1", cpu=15)], groups) == removed
