@@ -23,6 +23,7 @@ from tests.webhook.reconciler.world import HOUR, MINUTE, World, crash, is_evicti
 _SPREAD = TIGHT | {"zone": {"topologyKey": ZONE, "domains": ["a", "b", "c"]}}
 _TIMES = {"settle": "5s", "moveTimeout": "1m", "roomTimeout": "2m"}
 _SPOT = {"karpenter.sh/capacity-type": "spot"}
+_NOTICE = "cloud.google.com/impending-node-termination"
 _TIME_TO_UNDO = 30  # Seconds in which nothing hinders the reconciler.
 _TROUBLES = []
 
@@ -32,15 +33,38 @@ def trouble(function):
     return function
 
 
-def configs(rebalance):
+def configs(rebalance, spot, *, balance):
     """With every kind of move, with fewer, with plain moves only, and two with none."""
+    top, policy = {"reconciler": {"zoneBalance": {"enabled": balance}}}, {"spread": _SPREAD, "spot": spot}
     return (
-        config(spread=_SPREAD, rebalance=rebalance | {"requestRoom": True, "evacuate": True}),
-        config(spread=_SPREAD, rebalance=rebalance | {"requestRoom": True, "manageDeletionCost": True}),
-        config(spread=_SPREAD, rebalance=rebalance),
+        config(top, **policy, rebalance=rebalance | {"requestRoom": True, "evacuate": True}),
+        config(top, **policy, rebalance=rebalance | {"requestRoom": True, "manageDeletionCost": True}),
+        config(top, **policy, rebalance=rebalance),
         config(spread=_SPREAD, mode="mutate"),
         config(spread=_SPREAD, mode="observe"),
     )
+
+
+def stacked_on_a1(random):
+    scene = Scene()
+    for name in ["a1", *random.sample(["a2", "b1", "b2", "c1"], random.randint(0, 4))]:
+        scene.node(name, cpu=4, labels=_SPOT if name != "a1" and random.random() < 0.3 else {})
+        scene.pod(f"filler-{name}", name, cpu=0 if name == "a1" else random.choice([0, 3, 4]))
+    scene.deployment("web", {"a1": random.randint(1, 5)})
+    return scene
+
+
+def partly_on_spot(random):
+    """Evenly spread, so that the other purposes get their turn. Pods that never move make zone a too full."""
+    scene = Scene("a1")
+    for name in ["a2", "a3", "b1", "b2", "b3", "c1", "c2", "c3"]:
+        scene.node(name, cpu=4, labels={} if name[1] == "1" else _SPOT)
+        scene.pod(f"filler-{name}", name, cpu=random.choice([0, 0, 0, 4]))
+    evenly = [zone + kind for kind in random.choice(["12", "23"]) for zone in "abc"]
+    scene.deployment("web", dict.fromkeys(evenly[: random.randint(1, 5)], 1))
+    scene.add(objects.namespace("other", policy="default"))
+    scene.deployment("fixed", {"a1": 12}, "other", cpu=0, annotations={names.DO_NOT_DISRUPT: "true"})
+    return scene
 
 
 def lose_the_connection(request):
@@ -61,16 +85,17 @@ class Chaos:
 
     def __init__(self, seed):
         self.random = random = Random(seed)
-        scene = Scene()
-        for name in ["a1", *random.sample(["a2", "b1", "b2", "c1"], random.randint(0, 4))]:
-            scene.node(name, cpu=4, labels=_SPOT if name != "a1" and random.random() < 0.3 else {})
-            scene.pod(f"filler-{name}", name, cpu=0 if name == "a1" else random.choice([0, 3, 4]))
-        scene.deployment("web", {"a1": random.randint(1, 5)})
+        uses_spot = seed % 2 == 1
+        scene = partly_on_spot(random) if uses_spot else stacked_on_a1(random)
+        self._floor = random.choice([0, 1, 2, "50%"]) if uses_spot else 0
+        self._moves_back = uses_spot and random.random() < 0.6
         if budget := random.choice([None, {"maxUnavailable": 0}, {"maxUnavailable": 1}]):
             scene.add(objects.budget("web", "shop", **budget))
         # The default method would leave a workload alone whose budget allows nothing.
         self._configs = configs(
-            _TIMES | {"method": "surgeOnly" if budget == {"maxUnavailable": 0} else "auto"}
+            _TIMES | {"method": "surgeOnly" if budget == {"maxUnavailable": 0} else "auto"},
+            {"minOnDemand": self._floor, "moveBack": self._moves_back},
+            balance=uses_spot and random.random() < 0.6,
         )
         self._budget_allows_one = budget == {"maxUnavailable": 1}
         self.world = World(scene, self._configs[0])
@@ -84,6 +109,7 @@ class Chaos:
         self._denies = None  # Which requests a policy engine denies.
         self._cannot_surge_until, self._evicted_first = 0, False
         self._wrong_since, self._listed, self._harm = {}, (0, set()), []
+        self.purposes = {}  # By the ids of the moves that were begun.
         self._before_surge = {}  # By the old pod's name, the pods that there were when it was taken out.
 
     @property
@@ -127,7 +153,9 @@ class Chaos:
     def _check_pods(self):
         cluster = self.cluster
         out = [pod for pod in leaving(self.world) if is_live(pod) and not has_failed(pod)]
-        moving = {move.uid for move in cluster.ledger.moves.values() if cluster.now <= move.deadline}
+        moves = cluster.ledger.moves
+        self.purposes |= {move.id: move.purpose for move in moves.values()}
+        moving = {move.uid for move in moves.values() if cluster.now <= move.deadline}
         wrong = {
             "a pod is out of its ReplicaSet with no move": any(
                 it["metadata"]["uid"] not in moving for it in out
@@ -156,8 +184,13 @@ class Chaos:
             is_moved
             and name in self._off_spot()
             and (self._off_spot() | off_spot) <= self._before_surge[name]
+            and not (self._moves_back and max(len(self._off_spot()), len(off_spot)) > self._minimum())
         ):
-            self._harm.append(f"pod {name} was off spot, and its replacement is not")
+            self._harm.append(f"pod {name} was needed off spot, and its replacement is not")
+
+    def _minimum(self):
+        replicas = self.deployment["spec"]["replicas"]
+        return math.ceil(replicas / 2) if self._floor == "50%" else min(self._floor, replicas)
 
     def _off_spot(self):
         nodes = self.cluster.all("Node")
@@ -172,12 +205,17 @@ class Chaos:
         """Left in peace, the moves stop. Then nothing of them remains."""
         cluster = self.cluster
         cluster.create(self._node("a9", cpu=16))
+        for name in (f"{zone}8{n}" for zone in "abc" for n in range(3) if self._floor):
+            cluster.create(self._node(name, cpu=4))
         self.world.restart(self._configs[2])
         self._pass(10 * MINUTE)
         evictions = self.world.evictions()
         self.world.run(25 * HOUR)
         assert not self._harm, self._harm[0]
         assert self.world.evictions() - evictions <= self.deployment["spec"]["replicas"], "the moves go on"
+        assert len(self._off_spot()) >= self._minimum(), "the floor is not met"
+        self.world.restart(self._configs[3])  # Without the floor, which keeps deletion costs.
+        self.world.run(MINUTE)
         check_tidy(self.world, fewest_ready=cluster.fewest_ready["shop", "web"])
         assert self._evicted_first or not cluster.events("MoveFailed")
 
@@ -384,7 +422,7 @@ class Chaos:
         self._for_a_while(lambda: setattr(self.cluster, "ignores_preferences", False))
 
     def _revisions(self):
-        return self.cluster.all("ReplicaSet")
+        return self.cluster.all("ReplicaSet", "shop")
 
     def _edit(self, owner, **spec):
         if not spec.items() <= owner["spec"].items():
@@ -429,10 +467,37 @@ class Chaos:
     @trouble
     def remove_a_node(self):
         if nodes := self.cluster.all("Node")[1:]:
-            self.cluster.remove(node := self.random.choice(nodes))
-            for pod in self.cluster.pods():
-                if pod["spec"].get("nodeName") == node["metadata"]["name"]:
-                    self.cluster.remove(pod)
+            self._remove(self.random.choice(nodes))
+
+    @trouble
+    def add_a_spot_node(self):
+        name = f"{self.random.choice('abc')}s{self.cluster.version}"
+        self.cluster.create(self._node(name, cpu=4, labels=_SPOT))
+
+    @trouble
+    def reclaim_spot_nodes(self):
+        """With a notice or without."""
+
+        def reclaim():
+            for name in doomed:
+                if node := self.cluster.get("Node", name):
+                    self._remove(node)
+
+        spot = [node for node in self.cluster.all("Node") if selects({"matchLabels": _SPOT}, node)]
+        chosen = self.random.sample(spot, self.random.randint(0, len(spot)))
+        doomed = [node["metadata"]["name"] for node in chosen]
+        if self.random.random() < 0.5:
+            reclaim()
+            return
+        for node in chosen:
+            self.cluster.patch(node, {"spec": {"taints": [objects.taint(_NOTICE)]}})
+        self._for_a_while(reclaim)
+
+    def _remove(self, node):
+        self.cluster.remove(node)
+        for pod in self.cluster.pods():
+            if pod["spec"].get("nodeName") == node["metadata"]["name"]:
+                self.cluster.remove(pod)
 
     def _drain(self):
         for pod in self.cluster.pods():
@@ -464,4 +529,5 @@ if __name__ == "__main__":
         except AssertionError as error:
             print(f"seed {seed}: {error!r}")
         events.update(each["reason"] for each in chaos.cluster.all("Event"))
+        events.update(chaos.purposes.values())
     print(dict(events))
