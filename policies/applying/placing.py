@@ -12,11 +12,11 @@ from podspread.policies import names
 from podspread.policies.applying.volumes import bound_at, unbound_claims
 from podspread.policies.config.schema import Mode
 from podspread.policies.errors import CannotPredict
-from podspread.policies.eviction.protections import protection
 from podspread.policies.model import NodeSet, OwnerRef, Pod
 from podspread.policies.model.pause import pause_in
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.simulation.replacement import require_known_scheduler
+from podspread.policies.workloads.protections import protection
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.split import minimum_of, spot_nodes
 from podspread.policies.workloads.workload import owner_of

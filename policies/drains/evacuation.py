@@ -7,12 +7,12 @@ from podspread.policies.drains.evictions import Evictions
 from podspread.policies.drains.roll import Replace, cordoned
 from podspread.policies.eviction import holds
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.protections import protection
 from podspread.policies.moves.facts import Need
 from podspread.policies.planner.decide import why_not_evacuate
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.simulation.replicas import Replica
 from podspread.policies.skew.groups import group_of
+from podspread.policies.workloads.protections import protection
 
 _NO_POLICY = Block(Reason.NOT_ENFORCED, "no policy chooses its pods", "Label its namespace with a policy.")
 

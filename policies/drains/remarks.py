@@ -8,9 +8,9 @@ from podspread.policies.drains.evictions import Evictions
 from podspread.policies.drains.prospects import Prospects
 from podspread.policies.drains.report import Remark
 from podspread.policies.drains.roll import Replace, belongs_to_daemon_set
-from podspread.policies.eviction.protections import do_not_disrupt
 from podspread.policies.model import NodeSet, OwnerRef, Pod
 from podspread.policies.model.nodes.domains import in_domains
+from podspread.policies.workloads.protections import do_not_disrupt
 from podspread.policies.workloads.workload import Workload
 
 FORCE, EMPTY_DIR, DAEMON_SETS = "--force", "--delete-emptydir-data", "--ignore-daemonsets"

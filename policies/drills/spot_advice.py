@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.drills.report import Effect
-from podspread.policies.eviction.protections import protection
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.spot import requires_spot
 from podspread.policies.simulation.settled import Settled
 from podspread.policies.simulation.stuck import Setting, Stuck, StuckReason, node_rules_of
+from podspread.policies.workloads.protections import protection
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.split import declared_minimum, minimum_of, split_of
 from podspread.policies.workloads.workload import Workload

@@ -1,1 +1,1 @@
-"""Whether a pod may be evicted now: protections, pauses, outages, readiness and rate limits."""
+"""Whether a pod may be evicted now: pauses, outages, readiness and rate limits."""

@@ -1,4 +1,4 @@
-"""What holds up every move of a workload. `protections` has the checks on a single pod.
+"""What holds up every move of a workload. `workloads.protections` has the checks on a single pod.
 
 After a *stop*, no move is looked for. A *wait* only delays a move that has been found.
 An evacuation that a drain is waiting for passes the holds that could outlast the drain.

@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from podspread.policies.config.schema import MoveMethod, Policy
 from podspread.policies.errors import CannotPredict
-from podspread.policies.eviction.protections import protection
 from podspread.policies.model import Node, NodeSet, Pod, Selector
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.moves.facts import Need
@@ -20,6 +19,7 @@ from podspread.policies.scheduler.filters.volumes import VolumeAccess, VolumeTop
 from podspread.policies.scheduler.refusal import Cause, Refusal
 from podspread.policies.skew.layout import open_nodes
 from podspread.policies.workloads.budgets import budgets_of
+from podspread.policies.workloads.protections import protection
 
 _TRY_SURGE = "Set rebalance.method: surge, which starts the replacement first and so opens the budget."
 _TRY_ROOM = " With a node autoscaler, rebalance.requestRoom asks it for a node."

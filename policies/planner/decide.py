@@ -1,28 +1,21 @@
 """The next move of each sibling group, or why there is none. The reconciler and `plan` both ask here."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
 
-from podspread.policies import kinds
 from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.config.windows import next_open
 from podspread.policies.eviction import holds
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.drains import blocking_since
-from podspread.policies.eviction.protections import protection
-from podspread.policies.eviction.readiness import ready_since, why_not_ready
-from podspread.policies.eviction.unlisted import unlisted
 from podspread.policies.model import Pod
 from podspread.policies.model.steering import Pin
-from podspread.policies.moves.back_off import marked, undone
 from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import LastMove
-from podspread.policies.moves.observation import generation_of
-from podspread.policies.planner.best_move import best_move
 from podspread.policies.planner.evacuation import (
     best_evacuation,
     must_evacuate,
@@ -32,25 +25,20 @@ from podspread.policies.planner.evacuation import (
     will_block_a_drain,
 )
 from podspread.policies.planner.methods.method import Move
-from podspread.policies.planner.new_nodes.trial import move_to_new_node
 from podspread.policies.planner.new_nodes.wanted import (
     Request,
-    requests_for_floor,
-    requests_for_spread,
-    shares_one_node,
 )
+from podspread.policies.planner.next_move import ask_for_room, is_uneven, next_move
 from podspread.policies.planner.purposes.evacuation import EVACUATION
-from podspread.policies.planner.purposes.floor import FLOOR
 from podspread.policies.planner.reservations import Reservations, reserved
 from podspread.policies.planner.search.occupancy import Occupancy
-from podspread.policies.planner.transfers import best_transfer, serving_both, transfers_wanted
-from podspread.policies.reasons import Block, Reason, clock_time, failed_with, not_settled
+from podspread.policies.planner.timing import settling, stops_of, undone_before, waits_of
+from podspread.policies.planner.transfers import transfers_wanted
+from podspread.policies.reasons import Block, failed_with
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout, layout_of
 from podspread.policies.skew.split import may_have_splits, splits_of
-from podspread.policies.workloads.owners import top_owner
-
-_FOR_ANY_MOVE = (kinds.NAMESPACE, kinds.DISRUPTION_BUDGET, *kinds.FOR_MOVES)  # A namespace may be paused.
+from podspread.policies.workloads.protections import protection
 
 
 class Decision(msgspec.Struct, frozen=True, gc=False):
@@ -70,7 +58,7 @@ class Decision(msgspec.Struct, frozen=True, gc=False):
 
 def needs_a_move(group: SiblingGroup, layout: Layout, context: Context) -> bool:
     """Only such groups are passed to `decide`."""
-    if _is_uneven(group, layout) or must_evacuate(group, context.snapshot):
+    if is_uneven(group, layout) or must_evacuate(group, context.snapshot):
         return True
     splits = may_have_splits(group, context.snapshot) and splits_of(group, context)
     return bool(splits and transfers_wanted(group, splits.values()))
@@ -79,7 +67,7 @@ def needs_a_move(group: SiblingGroup, layout: Layout, context: Context) -> bool:
 def needs_another_move(occupancy: Occupancy, reservations: Reservations) -> bool:
     """Like `needs_a_move`, without looking at every pod."""
     group = occupancy.group
-    if _is_uneven(group, occupancy.layout) or any(pods_to_evacuate(occupancy)):
+    if is_uneven(group, occupancy.layout) or any(pods_to_evacuate(occupancy)):
         return True
     return bool(transfers_wanted(group, reservations.spot.splits(group)))
 
@@ -112,13 +100,13 @@ def consider(
     if stops := (
         tuple(holds.pauses(group, context, evacuation=False))
         if subject.simulated
-        else _stops(group, context, Need.OPTIONAL)
+        else stops_of(group, context, Need.OPTIONAL)
     ):
         return replace(subject, blocks=stops)
     occupancy = subject.occupancy or Occupancy(group, subject.layout, context.snapshot)
     if isinstance(found := find(occupancy), list):
         return replace(subject, blocks=tuple(found))
-    waits = () if subject.simulated else (*_settling(group, found, context), *_waits(group, found, context))
+    waits = () if subject.simulated else (*settling(group, found, context), *waits_of(group, found, context))
     return replace(subject, move=found, blocks=waits, occupancy=occupancy)
 
 
@@ -173,20 +161,20 @@ def _evacuate(
     subject: Decision, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Decision:
     group = subject.group
-    if not subject.simulated and (stops := _stops(group, context, Need.FORCED)):
+    if not subject.simulated and (stops := stops_of(group, context, Need.FORCED)):
         return replace(subject, blocks=stops)
     found = best_evacuation(occupancy, context, reservations)
     if isinstance(found, list):
         pods = next_to_leave(occupancy, context)
         movable = (pod for pod in pods if not protection(pod, group.policy, context.snapshot, context.now))
         requests = (Request(pod, "another node", Pin(), EVACUATION) for pod in islice(movable, 1))
-        found = _ask_for_room(found, requests, occupancy, context, reservations)
+        found = ask_for_room(found, requests, occupancy, context, reservations)
     if isinstance(found, list):
         return replace(subject, blocks=tuple(found))
     if subject.simulated:
         return replace(subject, move=found)
     kept = room_kept_for_drains(found, context, reservations)
-    return replace(subject, move=found, blocks=(kept,) if kept else _waits(group, found, context))
+    return replace(subject, move=found, blocks=(kept,) if kept else waits_of(group, found, context))
 
 
 def _rebalance(
@@ -194,7 +182,7 @@ def _rebalance(
 ) -> Decision:
     group, subject = subject.group, replace(subject, optional=not _needs_repair(subject, reservations))
     need = Need.OPTIONAL if subject.optional else Need.REPAIR
-    if not subject.simulated and (stops := _stops(group, context, need)):
+    if not subject.simulated and (stops := stops_of(group, context, need)):
         return replace(subject, blocks=stops)
     # The moves that were simulated so far may have been evacuations, which a pause can spare.
     if (
@@ -203,125 +191,21 @@ def _rebalance(
         and (stops := tuple(holds.pauses(group, context, evacuation=False)))
     ):
         return replace(subject, blocks=stops)
-    found, blocks = _next_move(occupancy, context, reservations)
+    found, blocks = next_move(occupancy, context, reservations)
     if not found:
         return replace(subject, blocks=blocks)
     need = found.purpose.need
     subject = replace(subject, unmet=blocks, optional=need is Need.OPTIONAL)
     if subject.simulated:
         return replace(subject, move=found)
-    if last := _undone(found, subject, context):
+    if last := undone_before(found, group, subject.layout, context):
         context = replace(context, ledger=context.ledger.with_last_move(last))
-        if stops := _stops(group, context, need):
+        if stops := stops_of(group, context, need):
             return replace(subject, blocks=stops, undone=last)
-    waits = (*_settling(group, found, context), *_waits(group, found, context))
+    waits = (*settling(group, found, context), *waits_of(group, found, context))
     return replace(subject, move=found, blocks=waits, undone=last)
 
 
 def _needs_repair(subject: Decision, reservations: Reservations) -> bool:
     group = subject.group
-    return _is_uneven(group, subject.layout) or any(split.short for split in reservations.spot.splits(group))
-
-
-def _next_move(
-    occupancy: Occupancy, context: Context, reservations: Reservations
-) -> tuple[Move | None, tuple[Block, ...]]:
-    """The spread comes first, then the floor, then the way back. The blocks are those of earlier purposes.
-
-    No move worsens what comes before its own purpose, so every plan ends.
-    """
-    group, blocks = occupancy.group, list[Block]()
-    if _is_uneven(group, occupancy.layout):
-        if isinstance(found := _move_for_spread(occupancy, context, reservations), Move):
-            return found, ()
-        blocks += found
-    for purpose in transfers_wanted(group, reservations.spot.splits(group)):
-        found = best_transfer(purpose, occupancy, context, reservations)
-        if purpose is FLOOR and isinstance(found, list):
-            requests = requests_for_floor(occupancy, context, reservations.spot)
-            found = _ask_for_room(found, requests, occupancy, context, reservations)
-        if isinstance(found, Move):
-            return found, tuple(blocks)
-        if purpose.need is Need.REPAIR or not blocks:
-            blocks += found
-    return None, tuple(blocks)
-
-
-def _move_for_spread(
-    occupancy: Occupancy, context: Context, reservations: Reservations
-) -> Move | list[Block]:
-    def ask(blocks: list[Block]) -> Move | list[Block]:
-        return _ask_for_room(
-            blocks,
-            requests_for_spread(occupancy, context, reservations.spot),
-            occupancy,
-            context,
-            reservations,
-        )
-
-    # Once `plan` has had to ask for a node, the next move most likely needs one too. That spares the search.
-    if occupancy.new_nodes and isinstance(found := ask([]), Move):
-        return found
-    found = best_move(occupancy, context, reservations)
-    return ask(found) if isinstance(found, list) else serving_both(found, occupancy, context, reservations)
-
-
-def _ask_for_room(
-    blocks: list[Block],
-    requests: Iterable[Request],
-    occupancy: Occupancy,
-    context: Context,
-    reservations: Reservations,
-) -> Move | list[Block]:
-    """Finds a move to a new node. If there is none, it adds the reasons to `blocks`."""
-    reasons = {block.reason for block in blocks} or {Reason.NO_ROOM}
-    for request in requests if occupancy.group.policy.rebalance.request_room else ():
-        # The on-demand nodes that there are may all be in the wrong places.
-        if Reason.NO_ROOM in reasons or (request.purpose is FLOOR and Reason.WOULD_WORSEN in reasons):
-            if isinstance(found := move_to_new_node(request, occupancy, context, reservations), Move):
-                return found
-            blocks = [*blocks, found] if found else blocks
-    return blocks
-
-
-def _is_uneven(group: SiblingGroup, layout: Layout) -> bool:
-    return layout.skewed or (group.policy.rebalance.request_room and shares_one_node(layout))
-
-
-def _stops(group: SiblingGroup, context: Context, need: Need = Need.REPAIR) -> tuple[Block, ...]:
-    return (
-        *holds.stops(group, context, need),
-        *filter(None, [why_not_ready(group, context, evacuating=need is Need.FORCED)]),
-        *filter(None, [unlisted(_FOR_ANY_MOVE, context.snapshot)]),
-    )
-
-
-def _waits(group: SiblingGroup, move: Move, context: Context) -> tuple[Block, ...]:
-    waits = holds.waits(group, context, move.purpose.need)
-    return waits or tuple(move.method.waits(move, context))
-
-
-def _undone(move: Move, subject: Decision, context: Context) -> LastMove | None:
-    if not (context.ledger.last_moves and (controller := move.pod.controller)):
-        return None
-    top = top_owner(controller, context.snapshot)
-    purpose, ledger = move.purpose, context.ledger
-    since = controller if purpose.outlasts_scaling else generation_of(top, controller, context.snapshot)
-    stored = marked(ledger, top, purpose.name, since=since, now=context.now)
-    if stored and purpose.is_undone(stored, purpose.mark(top, subject.group, subject.layout, context)):
-        return undone(ledger, top, purpose.need, context.now)
-    return None
-
-
-def _settling(group: SiblingGroup, move: Move, context: Context) -> Iterator[Block]:
-    settle, target = group.policy.rebalance.settle, move.target
-    if move.places and target.ready_changed > context.now - settle:
-        target = min(move.places, key=lambda node: node.ready_changed)
-    since, who = max(
-        (ready_since(group, context), "all replicas"),
-        (move.source.ready_changed, f"node {move.source.name}"),
-        (target.ready_changed, f"node {target.name}"),
-    )
-    if context.now < (until := since + settle):
-        message = f"{who} must be Ready for {settle:g}s (settle) first; no move until {clock_time(until)}"
-        yield not_settled(message, until)
+    return is_uneven(group, subject.layout) or any(split.short for split in reservations.spot.splits(group))

@@ -12,8 +12,8 @@ from podspread.policies.model import Node, NodeSet, OwnerRef, Pod
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
-from podspread.policies.planner.spot_outlook import SpotOutlook
-from podspread.policies.planner.zone_outlook import ZoneOutlook
+from podspread.policies.planner.outlook.spot import SpotOutlook
+from podspread.policies.planner.outlook.zones import ZoneOutlook
 from podspread.policies.reasons import Block, failed_with
 from podspread.policies.scheduler.filters.resources import Resources, needs_of
 from podspread.policies.selection.daemons import belongs_to_node

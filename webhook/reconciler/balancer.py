@@ -8,9 +8,9 @@ from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.planner.balance.holds import repairs_first, why_not_balance
 from podspread.policies.planner.balance.search import Search
 from podspread.policies.planner.balance.starting import Refusals, moves_to_start, new_search, why_no_more
+from podspread.policies.planner.outlook.zones import shares_after_open_moves
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.planner.results.zones import why_uneven
-from podspread.policies.planner.zone_outlook import shares_after_open_moves
 from podspread.policies.reasons import Block
 from podspread.webhook.logs import log
 from podspread.webhook.reconciler.events import Reporter

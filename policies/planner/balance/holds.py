@@ -7,8 +7,8 @@ from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.ledger import DAY, Balanced, Phase
+from podspread.policies.planner.outlook.zones import shares_after_open_moves
 from podspread.policies.planner.results.status import WorkloadStatus
-from podspread.policies.planner.zone_outlook import shares_after_open_moves
 from podspread.policies.reasons import Block, Reason, clock_time, listed, not_settled
 from podspread.policies.workloads.surges import pods_under
 

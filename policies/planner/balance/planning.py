@@ -9,9 +9,9 @@ from podspread.policies.planner.balance.holds import why_not_balance
 from podspread.policies.planner.balance.search import Search, Takes
 from podspread.policies.planner.decide import Decision
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.outlook.zones import shares_after_open_moves
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.results.zones import Obstacles, ZoneReport, why_uneven
-from podspread.policies.planner.zone_outlook import shares_after_open_moves
 
 
 class BalancePlanner:

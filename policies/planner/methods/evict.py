@@ -6,8 +6,6 @@ from msgspec.structs import replace
 
 from podspread.policies.config.schema import MoveMethod, Policy
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.endpoints import lost_meanwhile
-from podspread.policies.eviction.protections import only_budget
 from podspread.policies.eviction.quotas import why_no_replacement
 from podspread.policies.eviction.safeties import Safety
 from podspread.policies.model import Budget, Pod
@@ -18,6 +16,8 @@ from podspread.policies.planner.methods.method import Method, Move
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.replacement import keeps_name
+from podspread.policies.workloads.endpoints import lost_meanwhile
+from podspread.policies.workloads.protections import only_budget
 
 _DONE = Fact.AVAILABLE | Fact.DRAINED
 _AFTER_EVICTION: Sequence[Rule] = (

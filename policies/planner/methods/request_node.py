@@ -12,12 +12,18 @@ from podspread.policies.moves.facts import Action, Fact, Need
 from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.moves.rules import OTHERWISE, WAIT, Note, Table
 from podspread.policies.planner.methods.method import Move
-from podspread.policies.planner.methods.surge import CANNOT_CREATE, WHILE_DETACHED, Surge, roll_back
+from podspread.policies.planner.methods.surge import (
+    CANNOT_CREATE,
+    UNTIL_CREATED,
+    WHILE_DETACHED,
+    Surge,
+    roll_back,
+)
 from podspread.policies.reasons import Block
 
 _STEPS: Table = {
     **Surge.steps,
-    Phase.DETACHED: (*WHILE_DETACHED, (Fact.UNSCHEDULED, Phase.WAITING), *Surge.steps[Phase.DETACHED]),
+    Phase.DETACHED: (*WHILE_DETACHED, (Fact.UNSCHEDULED, Phase.WAITING), *UNTIL_CREATED),
     Phase.WAITING: (
         *WHILE_DETACHED,
         (Fact.SCHEDULED, Phase.REPLACED),

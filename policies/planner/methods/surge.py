@@ -10,7 +10,6 @@ from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.holds import pauses
-from podspread.policies.eviction.protections import only_budget, protection
 from podspread.policies.eviction.safeties import safeties_of
 from podspread.policies.model import Budget, OwnerRef, Pod
 from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
@@ -36,6 +35,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.owners import available_since, top_owner
+from podspread.policies.workloads.protections import only_budget, protection
 from podspread.policies.workloads.services import services_of
 
 # A pod that is going to crash mostly does so at once, so the replacement must stay Ready for this long.
@@ -58,6 +58,11 @@ WHILE_DETACHED: Sequence[Rule] = (
     (Fact.HELD, roll_back("{refusal}")),
 )
 CANNOT_CREATE: Rule = (Fact.CANNOT_CREATE, roll_back("its ReplicaSet cannot create a pod ({cannot_create})"))
+UNTIL_CREATED: Sequence[Rule] = (
+    (Fact.CREATED, Phase.REPLACED),
+    CANNOT_CREATE,
+    (Fact.EXPIRED, roll_back("{lateness} in time")),
+)
 
 # No rule here puts the old pod back. That is done for every surged pod whose move is not in the ledger,
 # so it follows every ending, and the loss of the ledger too.
@@ -73,12 +78,7 @@ _STEPS: Table = {
         (Fact.NOT_FENCED, INTERRUPTED),
         *AFTER_A_CRASH,
     ),
-    Phase.DETACHED: (
-        *WHILE_DETACHED,
-        (Fact.CREATED, Phase.REPLACED),
-        CANNOT_CREATE,
-        (Fact.EXPIRED, roll_back("{lateness} in time")),
-    ),
+    Phase.DETACHED: (*WHILE_DETACHED, *UNTIL_CREATED),
     Phase.REPLACED: (
         *WHILE_DETACHED,
         # It must not wait, or have an autoscaler add a node that nobody has asked for.

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.protections import protection
 from podspread.policies.model import NodeSet, Pod, Requirement
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.steering import Pin
+from podspread.policies.planner.outlook.spot import SpotOutlook
 from podspread.policies.planner.purposes.floor import FLOOR, is_bound_to_spot
 from podspread.policies.planner.purposes.purpose import Purpose
 from podspread.policies.planner.purposes.spread import SPREAD
 from podspread.policies.planner.search.occupancy import Occupancy
-from podspread.policies.planner.spot_outlook import SpotOutlook
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.spread import Spread
+from podspread.policies.workloads.protections import protection
 
 
 class Request(NamedTuple):

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from podspread.policies.config.schema import Policy
 from podspread.policies.eviction import holds
 from podspread.policies.eviction.context import Context
-from podspread.policies.eviction.protections import protection
 from podspread.policies.eviction.readiness import replacement_troubles
 from podspread.policies.model import Pod
 from podspread.policies.model.annotations.applied import authored, is_pinned
@@ -15,6 +14,7 @@ from podspread.policies.model.annotations.independent_terms import independent_t
 from podspread.policies.reasons import Block, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import group_of
+from podspread.policies.workloads.protections import protection
 
 
 def stranded_pods(context: Context) -> Iterator[tuple[Pod, Block | None]]:

@@ -6,7 +6,6 @@ from typing import Any
 
 from podspread.policies import kinds, names
 from podspread.policies.errors import CannotPredict
-from podspread.policies.eviction.protections import has_opted_out
 from podspread.policies.kinds import Kind
 from podspread.policies.model import REPLICA_SET, Owner, OwnerRef, Pod
 from podspread.policies.model.annotations.applied import is_pinned, steering_move
@@ -19,6 +18,7 @@ from podspread.policies.model.annotations.leaving import (
 )
 from podspread.policies.model.decoding.decode import decode, read_template
 from podspread.policies.planner.upkeep.deletion_costs import cost_below, has_foreign_cost, our_cost
+from podspread.policies.workloads.protections import has_opted_out
 from podspread.webhook.cluster.api import Api, read_as
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.pods.eviction import Answer, answer_to, evict

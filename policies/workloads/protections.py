@@ -6,12 +6,12 @@ from podspread.policies import names
 from podspread.policies.config.duration import parse_duration
 from podspread.policies.config.schema import Policy, Protect
 from podspread.policies.errors import CannotPredict, InputError
-from podspread.policies.eviction.endpoints import lost_for_good
 from podspread.policies.model import STATEFUL_SET, Budget, Owner, Pod
 from podspread.policies.model.decoding.decode import read_template
 from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.budgets import budgets_of
+from podspread.policies.workloads.endpoints import lost_for_good
 from podspread.policies.workloads.workload import is_job
 
 _SYSTEM_PRIORITY = 2_000_000_000

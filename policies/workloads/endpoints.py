@@ -9,8 +9,6 @@ from podspread.policies.reasons import Block, Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.services import Service, services_of
 
-# A Service that selects by one of these names one replica. Its clients expect it to come and go.
-
 
 def lost_for_good(pod: Pod, snapshot: Snapshot) -> Block | None:
     """The endpoint that no replacement on another node would bring back, if the pod is one."""
