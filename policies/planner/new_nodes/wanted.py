@@ -1,12 +1,13 @@
 """Which new nodes would improve a workload's spread or floor. `trial` checks whether asking would work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, Pod, Requirement
+from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.steering import Pin
 from podspread.policies.planner.outlook.spot import SpotOutlook
@@ -63,15 +64,28 @@ def requests_for_spread(occupancy: Occupancy, context: Context, spot: SpotOutloo
 
 
 def requests_for_floor(occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Request]:
-    """An on-demand node in any domain that leaves the spread no worse. The autoscaler may choose."""
+    """An on-demand node in any domain that leaves the spread no worse. The autoscaler may choose.
+
+    It heeds no preference. So on a key about which the author has one, the pod's own domain is tried first.
+    """
+    last = context.ledger.last_move_of(occupancy.group.owners[0])
     for pod in islice(_below_floor(0, occupancy, context, spot), 1):
-        spreads = (each for each in occupancy.layout.spreads if each.key != names.HOSTNAME)
-        allowed = [
-            (it, domains) for it in spreads if (domains := _no_more_crowded(pod, it, context.snapshot))
-        ]
-        pin = Pin(tuple(Requirement(spread.key, "In", domains) for spread, domains in allowed))
-        where = "".join(f" in {spread.place(' or '.join(domains[:3]))}" for spread, domains in allowed[:1])
-        yield Request(pod, f"an on-demand node{where}", pin, FLOOR, off_spot=True)
+        terms = (each.preference for each in authored(pod).node_preferences)
+        preferred = {it.key for term in terms for it in term.match_expressions}
+        if preferred and not (last and last.failures):
+            yield _for_floor(pod, occupancy.layout, context.snapshot, staying=preferred)
+        yield _for_floor(pod, occupancy.layout, context.snapshot, staying=())
+
+
+def _for_floor(pod: Pod, layout: Layout, snapshot: Snapshot, *, staying: Container[str]) -> Request:
+    """On the keys in `staying`, the pod keeps its domain."""
+    allowed = []
+    for spread in layout.spreads:
+        if spread.key != names.HOSTNAME and (own := snapshot.domain_of(pod, spread.key)) is not None:
+            allowed.append((spread, (own,) if spread.key in staying else _no_more_crowded(own, spread)))
+    pin = Pin(tuple(Requirement(spread.key, "In", domains) for spread, domains in allowed))
+    where = "".join(f" in {spread.place(' or '.join(domains[:3]))}" for spread, domains in allowed[:1])
+    return Request(pod, f"an on-demand node{where}", pin, FLOOR, off_spot=True)
 
 
 def _movable(position: int, among: NodeSet, occupancy: Occupancy, context: Context) -> Iterator[Pod]:
@@ -90,10 +104,8 @@ def _below_floor(position: int, occupancy: Occupancy, context: Context, spot: Sp
                 yield pod
 
 
-def _no_more_crowded(pod: Pod, spread: Spread, snapshot: Snapshot) -> tuple[str, ...]:
-    """The pod's own domain, and those that hold fewer."""
-    if (own := snapshot.domain_of(pod, spread.key)) is None:
-        return ()
+def _no_more_crowded(own: str, spread: Spread) -> tuple[str, ...]:
+    """A pod's own domain, and those that hold fewer."""
     fewer = (it for it in spread.open_domains if spread.counts.get(it, 0) < spread.counts.get(own, 0))
     return tuple(sorted({own, *fewer}))
 

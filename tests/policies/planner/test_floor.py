@@ -198,3 +198,14 @@ def test_a_plan_is_nearly_always_as_short_as_any_sequence_of_allowed_moves():
             shortest.append(len(steps) - 1 == fewest and not any(case.faults(steps[-1])))
 
     assert sum(shortest) >= 0.97 * len(shortest) > 50
+
+
+@pytest.mark.parametrize(("on_demand", "zones"), [(["ao1", "bo1"], "a"), (["bo1"], "a or b")])
+def test_a_node_is_asked_for_in_the_zone_that_the_author_prefers_if_that_has_on_demand_nodes(
+    on_demand, zones
+):
+    template = preferring(expression("In", "a", key=names.ZONE))
+
+    found = web(["as1", *on_demand], {"as1": 1}, 1, full=on_demand, template=template, requestRoom=True)
+
+    assert routes(found) == [("as1", f"an on-demand node in zone {zones}")]
