@@ -48,7 +48,7 @@ class Reservations:
         self._leaving[old.namespace, old.name] = self._snapshot.place(
             new if plain else _placeholder(new), target.name
         )
-        self.zones.add(old, target.name)
+        self.zones.add(old, target)
 
     def complete(self, old: Pod, new: Pod) -> Pod:
         """Simulates the end of a held move, and returns the replacement as placed."""

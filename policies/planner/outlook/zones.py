@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from podspread.policies import names
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import NodeSet, Pod
+from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import old_pod, replacement
 from podspread.policies.skew.zones.shares import Shares
@@ -18,9 +19,9 @@ class ZoneOutlook:
         self._snapshot, self._again = context.snapshot, again
         self.shares = shares_after_open_moves(context)
 
-    def add(self, old: Pod, target: str) -> None:
-        node = self._snapshot.node
-        self.shares = self.shares.moved(counted_zone(node(old.node)), counted_zone(node(target)))
+    def add(self, old: Pod, target: Node) -> None:
+        """The target may be a node that is yet to come."""
+        self.shares = self.shares.moved(counted_zone(self._snapshot.node(old.node)), counted_zone(target))
 
     def sources(self, nodes: NodeSet) -> list[NodeSet]:
         """The nodes in tiers, with the fullest zones first."""
@@ -39,6 +40,17 @@ def shares_after_open_moves(context: Context) -> Shares:
     snapshot, shares = context.snapshot, tally.shares
     for move in context.ledger.moves.values():
         new = replacement(move, snapshot)  # The tally has it as soon as it has a node.
-        to_come = None if new and new.node else counted_zone(snapshot.node(move.target))
+        to_come = None if new and new.node else _bound_for(move, context)
         shares = shares.moved(tally.zone_of(old_pod(move, snapshot)), to_come)
     return shares
+
+
+def _bound_for(move: MoveRecord, context: Context) -> str | None:
+    """Where an autoscaler may choose the zone, the replica is taken to stay in its own."""
+    if not move.request:
+        return counted_zone(context.snapshot.node(move.target))
+    pinned = (
+        it.values for it in move.request.pin.requirements if (it.key, it.operator) == (names.ZONE, "In")
+    )
+    zones, own = next(pinned, ()), counted_zone(context.snapshot.node(move.source))
+    return zones[0] if zones and own not in zones else own

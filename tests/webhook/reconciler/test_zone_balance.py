@@ -303,3 +303,20 @@ def test_a_pod_that_starts_to_move_back_to_spot_is_not_taken_for_the_balance_in_
     world = World(scene, balancing(spot={"moveBack": True}))
     world.run(MINUTE)
     assert (world.results(), world.cluster.by_node()) == ({"succeeded": 1}, {"a2": 1})
+
+
+def test_a_replica_that_waits_for_a_new_node_still_counts_in_its_zone():
+    scene = Scene("a1")
+    scene.node("b1", labels=SPOT)
+    scene.deployment("web", {"a1": 1, "b1": 1}, annotations={names.MIN_ON_DEMAND: "2"})
+    for name, node in {"w0": "a1", "w1": "a1", "w2": "b1", "w3": "b1"}.items():
+        scene.deployment(name, {node: 1})
+    scene.node("a2", labels=SPOT, cpu=1)
+    scene.deployment("w4", {"a2": 1})
+    configuration = balancing("6%", rebalance={"requestRoom": True})
+    world = World(scene, configuration)
+
+    world.run(10 * MINUTE)
+
+    assert moves(plan_of(scene, configuration)) == [("web", "b1", None)]
+    assert ([move.pod for move in world.cluster.ledger.moves.values()], world.results()) == (["web-h1-1"], {})
