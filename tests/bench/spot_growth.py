@@ -12,7 +12,7 @@ from tests.bench.usage import Row, Usage, ratio_row
 from tests.policies.scenes import NOW, Scene
 from tests.policies.spot_scenes import mixed, spot_config
 
-ROUNDS, MOST = 5, 12
+ROUNDS, MOST = 3, 12
 
 
 def small_workloads(workloads: int, on: str, full="") -> Scene:

@@ -30,6 +30,10 @@ class Node:
     cpus: int
     tainted: bool = False
 
+    @property
+    def is_new(self) -> bool:
+        return "-new" in self.name
+
 
 @dataclass(eq=False)
 class Replica:

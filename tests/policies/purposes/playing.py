@@ -53,8 +53,9 @@ def check(seed: int) -> Counter:
     play(unbalanced, balance=False)
     assert not unbalanced.purposes["balance"], "a move has no purpose"
     # A move that comes first may use the room that one for the balance has freed, and so undo its gain.
-    others = ("spread", "floor", "way back", "new node")
-    if referee.purposes["balance"] and all(referee.purposes[it] == unbalanced.purposes[it] for it in others):
+    # And a new node changes the zones' shares of the room.
+    alike = all(referee.purposes[it] == unbalanced.purposes[it] for it in ("spread", "floor", "way back"))
+    if alike and referee.purposes["balance"] and not referee.purposes["new node"]:
         assert referee.imbalance() < unbalanced.imbalance(), "the moves for the balance do not help it"
     return referee.purposes
 

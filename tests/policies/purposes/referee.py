@@ -25,7 +25,7 @@ class Standing(NamedTuple):
 class Referee:
     def __init__(self, cluster: Cluster):
         self.cluster, self.purposes = cluster, Counter()
-        self._seen: set[tuple] = set()  # Placements, the nodes that replicas have left, and routes.
+        self._seen: set = set()  # Placements, the nodes that replicas have left, and routes.
 
     def standing(self, workload: Workload) -> Standing:
         nodes, family = self.cluster.nodes, self.cluster.family_of(workload)
@@ -94,10 +94,10 @@ class Referee:
 
     def _check_to_and_fro(self, workload: Workload, replica: Replica, target: Node, what: str) -> None:
         """Where nodes are full, room that another workload frees can make an earlier move needless."""
-        placed = Counter(each.node for each in workload.replicas)
-        self._seen.add((workload, frozenset(placed.items())))
-        placed += Counter({replica.node: -1, target.name: 1})
-        assert (workload, frozenset(placed.items())) not in self._seen, f"{what} restores an earlier state"
+        placed = Counter((it, each.node) for it in self.cluster.family_of(workload) for each in it.replicas)
+        self._seen.add(frozenset(placed.items()))
+        placed += Counter({(workload, replica.node): -1, (workload, target.name): 1})
+        assert frozenset(placed.items()) not in self._seen, f"{what} restores an earlier state"
         turns_back = {(replica, target.name), (workload, target.name, replica.node)} & self._seen
         assert not (turns_back and self.cluster.is_roomy), f"{what} turns back"
         self.purposes["turned back"] += bool(turns_back)
@@ -128,10 +128,10 @@ class Referee:
         )
 
     def _suits_the_author(self, workload: Workload, source: Node, target: Node) -> bool:
-        """The floor outranks a preference that no on-demand node meets."""
+        """The floor outranks a preference that no on-demand node meets. A plan counts on no new one."""
         if workload.likes(target) >= workload.likes(source):
             return True
-        on_demand = [node for node in self.cluster.nodes.values() if not node.spot]
+        on_demand = [node for node in self.cluster.nodes.values() if not (node.spot or node.is_new)]
         is_short = self.standing(workload).on_demand < workload.floor
         return is_short and source.spot and not target.spot and not any(map(workload.likes, on_demand))
 

@@ -175,7 +175,7 @@ class Chaos:
         if not (pod and is_ready(pod)):
             return
         name, (spare, off_spot) = pod["metadata"]["name"], self._listed
-        if max(self._spare(), spare) < 1:
+        if max(self._spare(), spare) < 1 and not self._is_extra(pod):
             self._evicted_first = True
             if not (self._budget_allows_one and self.cluster.now < self._cannot_surge_until):
                 self._harm.append(f"evicting pod {name} took a replica down")
@@ -187,6 +187,14 @@ class Chaos:
             and not (self._moves_back and max(len(self._off_spot()), len(off_spot)) > self._minimum())
         ):
             self._harm.append(f"pod {name} was needed off spot, and its replacement is not")
+
+    def _is_extra(self, pod):
+        """A replacement beside its old pod, in a ReplicaSet that a rollout has scaled down."""
+        owner = self.cluster.get("ReplicaSet", controller_of(pod)["name"], "shop")
+        revision = pod["metadata"]["labels"]["pod-template-hash"]
+        hashes = [it["metadata"]["labels"]["pod-template-hash"] for it in self.cluster.pods() if is_ready(it)]
+        serving = hashes.count(revision) + hashes.count(f"{revision}-leaving")
+        return bool(owner) and f"{revision}-leaving" in hashes and serving > owner["spec"]["replicas"]
 
     def _minimum(self):
         replicas = self.deployment["spec"]["replicas"]
