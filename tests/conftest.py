@@ -16,6 +16,7 @@ ORDER = [
     "e2e/admission/test_faults.py",
     "e2e/test_packaging.py",
     "e2e/test_image_python.py",
+    "e2e/spot",
     "e2e/scheduler",
     "e2e/faults",
     "e2e/moves/test_budgets.py",

@@ -62,12 +62,12 @@ class Referee:
         if is_new:
             self.add_node(target)
         assert self._may_go(workload, replica, target), f"{what} is against its rules"
-        self._check_to_and_fro(workload, replica, target, what)
 
         before, after = self.standing(workload), self._standing_after(workload, replica, target)
         least = min(before.on_demand, workload.floor) if self.cluster.move_back else before.on_demand
         assert after.on_demand >= least, f"{what} lowers the replicas off spot"
         purpose = self._purpose(workload, before, after)
+        self._check_to_and_fro(workload, replica, target, purpose)
         assert purpose == "spread" or _no_worse(before, after), f"{what} crowds a key, for the {purpose}"
         assert purpose != "balance" or source.zone != target.zone, f"{what} has no purpose"
         self.purposes.update([purpose, *["evicted first"] * workload.stateful])
@@ -92,12 +92,19 @@ class Referee:
                 if purpose in ("floor", "way back") and _no_worse(before, after):
                     yield f"{replica.name} from {replica.node} to {node.name}, for the {purpose}"
 
-    def _check_to_and_fro(self, workload: Workload, replica: Replica, target: Node, what: str) -> None:
-        """Where nodes are full, room that another workload frees can make an earlier move needless."""
+    def _check_to_and_fro(self, workload: Workload, replica: Replica, target: Node, purpose: str) -> None:
+        """Where nodes are full, room that another workload frees can make an earlier move needless.
+
+        A repair that such room allows can even tip the zones, so that the balance takes one move back.
+        """
+        what = f"{replica.name} from {replica.node} to {target.name}"
         placed = Counter((it, each.node) for it in self.cluster.family_of(workload) for each in it.replicas)
         self._seen.add(frozenset(placed.items()))
         placed += Counter({(workload, replica.node): -1, (workload, target.name): 1})
-        assert frozenset(placed.items()) not in self._seen, f"{what} restores an earlier state"
+        if frozenset(placed.items()) in self._seen:
+            is_excused = purpose == "balance" and not (self.cluster.is_roomy or self.purposes["taken back"])
+            assert is_excused, f"{what} restores an earlier state"
+            self.purposes["taken back"] += 1
         turns_back = {(replica, target.name), (workload, target.name, replica.node)} & self._seen
         assert not (turns_back and self.cluster.is_roomy), f"{what} turns back"
         self.purposes["turned back"] += bool(turns_back)

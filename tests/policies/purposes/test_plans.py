@@ -36,7 +36,7 @@ def test_the_referee_refuses_a_bad_move(moves, fault):
     web = Workload("web", "web", False, None, 1, False, True, "none", replicas)
     cluster.nodes = {name: Node(name, name[0], name[1] == "s", 8) for name in ("ao", "as", "bo", "bs", "cs")}
     cluster.workloads, cluster.bounds, cluster.move_back = [web], {ZONE: 2, HOSTNAME: 2}, True
-    referee = Referee(cluster)
+    cluster.is_roomy, referee = True, Referee(cluster)
 
     def move(source, target):
         referee.move(web, next(it for it in replicas if it.node == source), cluster.nodes[target])
