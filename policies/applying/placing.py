@@ -1,6 +1,5 @@
 """Places new pods with the best luck, or the worst, that the rules and the room allow."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,19 +9,15 @@ from msgspec.structs import replace
 
 from podspread.policies import names
 from podspread.policies.applying.volumes import bound_at, unbound_claims
-from podspread.policies.config.schema import Mode
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import NodeSet, OwnerRef, Pod
-from podspread.policies.model.pause import pause_in
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.simulation.replacement import require_known_scheduler
-from podspread.policies.workloads.protections import protection
 from podspread.policies.workloads.scope import Scope
-from podspread.policies.workloads.split import minimum_of, spot_nodes
+from podspread.policies.workloads.split import spot_nodes
 from podspread.policies.workloads.workload import owner_of
 
 _LONG_AGO = 1.0
-_ON_DEMAND = "on demand"
 
 
 class Luck(Enum):
@@ -33,7 +28,7 @@ class Luck(Enum):
 class Placer:
     """`keys` are the topology keys that matter, the widest first. Closing `stack` reverts its changes.
 
-    For the key `names.SPOT`, the best luck is off spot, and the worst is on it but for the workload's floor.
+    For the key `names.SPOT`, the best luck is off spot, and the worst is on it.
     """
 
     def __init__(self, scope: Scope, luck: Luck, keys: Sequence[str], stack: ExitStack) -> None:
@@ -41,7 +36,6 @@ class Placer:
         self._stack = stack
         self._counts: defaultdict[tuple[OwnerRef, str], Counter[str]] = defaultdict(Counter)
         self._spot = spot_nodes(scope)
-        self._floors: dict[OwnerRef, int] = {}
         self.new_claims: list[str] = []
 
     @property
@@ -107,8 +101,7 @@ class Placer:
 
     def _luckiest(self, pod: Pod, key: str, nodes: NodeSet) -> NodeSet:
         if key == names.SPOT:
-            is_lucky = self._luck is Luck.SPREAD or self._above_floor(pod) < 0
-            return (nodes - self._spot if is_lucky else nodes & self._spot) or nodes
+            return (nodes - self._spot if self._luck is Luck.SPREAD else nodes & self._spot) or nodes
         counts = +self._counts[owner_of(pod, self._snapshot), key]
         if self._luck is Luck.SPREAD and (unused := nodes.labelled(key) - nodes.labelled(key, counts)):
             return unused
@@ -122,39 +115,15 @@ class Placer:
 
         def by(key: str) -> int:
             if key != names.SPOT:
-                return sign * self._counts[owner, key][self._domain_of(pod, key) or ""]
-            is_lucky = self._luck is Luck.SPREAD or self._above_floor(pod) <= 0
-            return (pod.node in self._spot) == is_lucky
+                return sign * self._counts[owner, key][self._snapshot.domain_of(pod, key) or ""]
+            return sign * (pod.node in self._spot)
 
         return not pod.node, pod.ready_since is None, *map(by, self._keys)
 
-    def _above_floor(self, pod: Pod) -> int:
-        """How many more of the workload's pods are off spot than the reconciler would keep there."""
-        top = owner_of(pod, self._snapshot)
-        if top not in self._floors:
-            self._floors[top] = _kept_floor(top, pod, self._scope)
-        return self._counts[top, names.SPOT][_ON_DEMAND] - self._floors[top]
-
-    def _domain_of(self, pod: Pod, key: str) -> str | None:
-        if key == names.SPOT:
-            return _ON_DEMAND if pod.node and pod.node not in self._spot else None
-        return self._snapshot.domain_of(pod, key)
-
     def _count(self, pod: Pod, step: int) -> None:
         for key in self._keys:
-            if domain := self._domain_of(pod, key):
+            if domain := self._snapshot.domain_of(pod, key):
                 self._counts[owner_of(pod, self._snapshot), key][domain] += step
-
-
-def _kept_floor(top: OwnerRef, pod: Pod, scope: Scope) -> int:
-    """Nothing is kept of a floor unless the reconciler may move the pods."""
-    snapshot, policy = scope.snapshot, scope.policy_of(pod)
-    owner = snapshot.owner(top)
-    if not (owner and policy and policy.mode is Mode.ENFORCE and scope.config.reconciler.enabled):
-        return 0
-    if pause_in(owner.annotations) or protection(pod, policy, snapshot, math.inf):
-        return 0
-    return minimum_of(top, policy, snapshot, pods=[pod]).of(owner.replicas)
 
 
 def running_on(node: str, pod: Pod) -> Pod:

@@ -2,14 +2,15 @@
 
 Scoring is not modelled, so their pods are placed twice: as far apart as the rules and the room allow, and
 as close together. A check fails only if it fails both times. For the loss of the spot nodes they are placed
-twice more: off spot where they can be, and on it.
+twice more: off spot where they can be, and on it but for the moves that a floor then brings.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from podspread.policies import names
+from podspread.policies.applying.floors import Planner, after_moves_for_floors
 from podspread.policies.applying.manifests import Manifests
 from podspread.policies.applying.placing import Luck
 from podspread.policies.applying.rollout import RolledOut, rolled_out
@@ -42,17 +43,25 @@ class Verdict(NamedTuple):
         return {"forced": entries(self.forced), "leftToChance": entries(self.by_chance)}
 
 
-def judge(manifests: Manifests, scope: Scope, check: Check, keys: Sequence[str]) -> Verdict:
+class Question(NamedTuple):
+    """What is asked of each placement."""
+
+    check: Check
+    keys: Sequence[str] = ()  # The topology keys that matter, the widest first.
+    planner: Planner | None = None  # For the key `names.SPOT`. Without it, no floor counts.
+
+
+def judge(manifests: Manifests, scope: Scope, question: Question) -> Verdict:
     """The snapshot is left as it was."""
     nothing, snapshot = Manifests([], [], []), scope.snapshot
-    trials = _trials(nothing, manifests, scope, check, keys)
+    trials = _trials(nothing, manifests, scope, question)
     if any(each.minimum and each.minimum < each.replicas for each in manifests.workloads):
         # Today's replicas need the most room, but a quiet night's are the easiest to lose.
         running = ((as_running(each.ref, snapshot), each.old_minimum) for each in manifests.workloads)
         before = [each._replace(replicas=minimum) for each, minimum in running if each and minimum]
         after = [each._replace(replicas=each.minimum or each.replicas) for each in manifests.workloads]
         quiet = nothing._replace(workloads=before), manifests._replace(workloads=after)
-        trials += _trials(*quiet, scope, check, keys, note=" This is at the autoscalers' minimum.")
+        trials += _trials(*quiet, scope, question, note=" This is at the autoscalers' minimum.")
     forced = {_identity(it): it for each in reversed(trials) for it in each.forced}
     by_chance = {_identity(it): it for each in reversed(trials) for it in each.by_chance}
     by_chance = {key: it for key, it in by_chance.items() if key not in forced}
@@ -62,21 +71,24 @@ def judge(manifests: Manifests, scope: Scope, check: Check, keys: Sequence[str])
 
 
 def _trials(
-    before: Manifests, after: Manifests, scope: Scope, check: Check, keys: Sequence[str], note: str = ""
+    before: Manifests, after: Manifests, scope: Scope, question: Question, note: str = ""
 ) -> list[Verdict]:
     """The best luck against a zone's loss need not be the best against spot's, so each has its own trial."""
-    others = [key for key in keys if key != names.SPOT]
-    found = [_trial(before, after, scope, check, others, note)]
-    if names.SPOT in keys:
-        found.append(_trial(before, after, scope, check, [names.SPOT, *others], note))
-    return found
+    others = [key for key in question.keys if key != names.SPOT]
+    each_keys = [others, [names.SPOT, *others]] if names.SPOT in question.keys else [others]
+    return [_trial(before, after, scope, question._replace(keys=keys), note) for keys in each_keys]
 
 
-def _trial(
-    before: Manifests, after: Manifests, scope: Scope, check: Check, keys: Sequence[str], note: str = ""
-) -> Verdict:
-    def cluster(manifests: Manifests, luck: Luck) -> AbstractContextManager[RolledOut]:
-        return rolled_out(manifests, scope, luck, keys)
+def _trial(before: Manifests, after: Manifests, scope: Scope, question: Question, note: str = "") -> Verdict:
+    check, keys, planner = question
+
+    @contextmanager
+    def cluster(manifests: Manifests, luck: Luck) -> Iterator[RolledOut]:
+        with rolled_out(manifests, scope, luck, keys) as rolled, ExitStack() as stack:
+            if planner and luck is Luck.STACKED and names.SPOT in keys:
+                tops = (each.ref for each in manifests.workloads)
+                stack.enter_context(after_moves_for_floors(tops, scope, planner))
+            yield rolled
 
     with cluster(before, Luck.SPREAD):
         old = _harms(check())

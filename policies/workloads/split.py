@@ -3,7 +3,7 @@
 "On demand" is any node that is not spot, for several providers put no label on those.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -54,24 +54,19 @@ def split_of(top: OwnerRef, minimum: MinOnDemand, scope: Scope) -> Split:
     return Split(len(hosts) - on_spot, on_spot, minimum.of(len(hosts)))
 
 
-def minimum_of(
-    top: OwnerRef, policy: Policy | None, snapshot: Snapshot, *, pods: Sequence[Pod] = ()
-) -> MinOnDemand:
-    """The workload's annotation, or else its policy's key. Without a policy nothing keeps a floor.
-
-    `pods` stand in for those that the snapshot has.
-    """
+def minimum_of(top: OwnerRef, policy: Policy | None, snapshot: Snapshot) -> MinOnDemand:
+    """The workload's annotation, or else its policy's key. Without a policy nothing keeps a floor."""
     if policy is None or is_job(top):
         return MinOnDemand()
-    if (text := declared_minimum(top, snapshot, pods)) is not None:
+    if (text := declared_minimum(top, snapshot)) is not None:
         with suppress(InputError):  # `holds` reports it, and lets no move start.
             return parse_min_on_demand(text)
     return policy.spot.min_on_demand
 
 
-def declared_minimum(top: OwnerRef, snapshot: Snapshot, pods: Sequence[Pod] = ()) -> str | None:
+def declared_minimum(top: OwnerRef, snapshot: Snapshot) -> str | None:
     """The annotation's text, from the top owner or else from its pods."""
-    return annotation(names.MIN_ON_DEMAND, top, pods or _newest_annotated(top, snapshot), snapshot)
+    return annotation(names.MIN_ON_DEMAND, top, _newest_annotated(top, snapshot), snapshot)
 
 
 def _newest_annotated(top: OwnerRef, snapshot: Snapshot) -> Iterable[Pod]:

@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from podspread.policies import names
+from podspread.policies.applying.floors import Planner
 from podspread.policies.applying.manifests import merged_with
 from podspread.policies.applying.placing import Luck
 from podspread.policies.applying.rollout import rolled_out
-from podspread.policies.applying.verdict import Check, Verdict, judge
+from podspread.policies.applying.verdict import Check, Question, Verdict, judge
 from podspread.policies.errors import InputError
 from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cli.input.files import MAX_MANIFESTS, read_manifests
@@ -18,7 +19,13 @@ from podspread.webhook.cli.input.text import files_in, name_of, reading
 
 
 def apply(
-    paths: Sequence[str], scope: Scope, check: Check, *, namespace: str | None, keys: Sequence[str] = ()
+    paths: Sequence[str],
+    scope: Scope,
+    check: Check,
+    *,
+    namespace: str | None,
+    keys: Sequence[str] = (),
+    planner: Planner | None = None,
 ) -> Verdict:
     """Judges the manifests, and leaves their pods spread out in the snapshot until the command ends."""
     documents = [each for path in paths for each in _objects_in(path)]
@@ -28,7 +35,7 @@ def apply(
         raise InputError(f"{', '.join(map(name_of, paths))}: {error}") from None
     last = (names.HOSTNAME, names.SPOT) if names.SPOT in keys else (names.HOSTNAME,)
     keys = [*dict.fromkeys(key for key in (*keys, names.ZONE) if key not in last), *last]
-    verdict = judge(manifests, scope, check, keys)
+    verdict = judge(manifests, scope, Question(check, keys, planner))
     stack = click.get_current_context().with_resource(ExitStack())
     stack.enter_context(rolled_out(manifests, scope, Luck.SPREAD, keys))
     return verdict

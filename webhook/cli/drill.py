@@ -89,7 +89,7 @@ def drill(
     gc.disable()  # It would walk the whole cluster again and again, and find next to nothing.
     with Progress() as progress:
         plans = after_plan or output == "html"
-        also = (*kinds.FOR_DRILL, *(kinds.for_plan() if plans else ()))
+        also = (*kinds.FOR_DRILL, *(kinds.for_plan() if plans or files else ()))
         subject = read_subject(
             progress,
             also=also,
@@ -109,7 +109,14 @@ def drill(
         if files:  # They may take the room of other namespaces, so those are checked too.
             every = partial(run, scope, shown=partial(is_named, workload), fixes=False)
             keys = [*map(key_of, lose), *(each.key for each in losses if each.is_spot)]
-            verdict = apply(files, scope, lambda: concerns(every(), checks), namespace=namespace, keys=keys)
+            verdict = apply(
+                files,
+                scope,
+                lambda: concerns(every(), checks),
+                namespace=namespace,
+                keys=keys,
+                planner=lambda chosen: subject.planner(progress, policy)(now=time.time(), shown=chosen),
+            )
             subject.warnings.extend(verdict.warnings)
         plan = subject.planner(progress, policy)(now=time.time()) if plans else None
         if output == "html":

@@ -99,6 +99,17 @@ def test_a_check_fails_on_what_manifests_force(cluster, command, manifests, forc
 
 SPOT = {"karpenter.sh/capacity-type": "spot"}
 FLOOR = {"podspread.dev/min-on-demand": "1"}
+SHUT = named(
+    "policy/v1",
+    "PodDisruptionBudget",
+    "new",
+    spec={"maxUnavailable": 0, "selector": {"matchLabels": {"app": "new"}}},
+)
+
+
+def recreating(deployment):
+    deployment["spec"]["strategy"] = {"type": "Recreate"}
+    return deployment
 
 
 @pytest.mark.parametrize(
@@ -113,6 +124,8 @@ FLOOR = {"podspread.dev/min-on-demand": "1"}
             ["down new"],
         ),
         ([with_metadata(app("new", 2, nodeSelector=SPOT), annotations=FLOOR)], ["down new"], []),
+        ([with_metadata(recreating(app("new", 2)), annotations=FLOOR)], [], ["down new"]),
+        ([with_metadata(app("new", 2), annotations=FLOOR), SHUT], [], ["down new"]),
         ([app("new", 2, cpu="1"), app("next", 2, cpu="1")], [], ["down new", "down next"]),
         ([app("web", 2)], [], ["down web"]),
         ([with_metadata(app("web", 2), annotations=FLOOR)], [], []),
@@ -123,6 +136,8 @@ FLOOR = {"podspread.dev/min-on-demand": "1"}
         "a floor",
         "a floor that is not kept",
         "a floor that cannot be met",
+        "a floor, but its strategy allows no surge",
+        "a floor, but its budget allows no move",
         "room off spot for one of each",
         "scaled in",
         "scaled in, with a floor",
