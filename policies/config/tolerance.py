@@ -22,4 +22,6 @@ def _points(given: str | float) -> int:
 _WRITTEN = msgspec.Meta(
     description=_WANTED, extra_json_schema={"not": {"type": "number"}, "pattern": rf"^\s*{_PATTERN}\s*$"}
 )
-Tolerance = Annotated[int, WrittenAs(Annotated[str | float, _WRITTEN], _points)]  # In percentage points.
+Tolerance = Annotated[
+    int, WrittenAs(Annotated[str | int | float, _WRITTEN], _points)
+]  # In percentage points.

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.drills.report import Effect
-from podspread.policies.model import NodeSet, Pod
+from podspread.policies.model import DEPLOYMENT, NodeSet, Pod
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.spot import requires_spot
 from podspread.policies.simulation.settled import Settled
@@ -18,6 +18,9 @@ from podspread.policies.workloads.split import declared_minimum, minimum_of, spl
 from podspread.policies.workloads.workload import Workload
 
 _BY_AFFINITY = "Keep it off spot with a required node affinity."
+_WITHOUT_A_SURGE = (
+    "It cannot be surged, so by default a move takes a second replica and a PodDisruptionBudget."
+)
 
 
 def on_keeping_off_spot(effect: Effect, needed: int, left: NodeSet, scope: Scope) -> str:
@@ -36,7 +39,10 @@ def on_keeping_off_spot(effect: Effect, needed: int, left: NodeSet, scope: Scope
     protections = [protection(each, policy or Policy(), scope.snapshot, math.inf) for each in on_spot]
     if all(protections) and (first := protections[0]):
         return f"podspread would not move it, as {first.message}. {_BY_AFFINITY}"
-    return _on_the_floor(workload, min(needed, len(workload.replicas)), policy, scope)
+    advice = _on_the_floor(workload, min(needed, len(workload.replicas)), policy, scope)
+    owner = scope.snapshot.owner(workload.owner)
+    surges = workload.owner.kind == DEPLOYMENT and not (owner and owner.allows_surge is False)
+    return advice if surges else f"{advice} {_WITHOUT_A_SURGE}"
 
 
 def reword_stuck(settled: Settled, left: NodeSet, scope: Scope) -> None:
@@ -53,7 +59,7 @@ def reword_stuck(settled: Settled, left: NodeSet, scope: Scope) -> None:
 
 
 def _with_advice(stuck: Stuck, advice: str) -> Stuck:
-    return replace(stuck, advice=advice, general_advice="Let it run on on-demand nodes, and have some.")
+    return replace(stuck, advice=advice, general_advice="Keep on-demand nodes, and let its pods run on them.")
 
 
 def _why_only_on_spot(pod: Pod, left: NodeSet, scope: Scope) -> str | None:

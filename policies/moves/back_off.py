@@ -20,10 +20,8 @@ from podspread.policies.moves.ledger import (
 from podspread.policies.moves.state_machine import Step
 
 _BACK_OFF = Backoff(first=60, longest=HOUR)
-_AFTER_A_FAILURE, _AFTER_UNDOING = (
-    Backoff(first=60, longest=DAY),
-    Backoff(first=HOUR, longest=7 * DAY),
-)  # Rests.
+_UP_TO_A_DAY = Backoff(first=60, longest=DAY)
+_UP_TO_A_WEEK = Backoff(first=HOUR, longest=7 * DAY)
 _FAILING_NAMESPACES = 3
 
 
@@ -57,16 +55,19 @@ def marked(ledger: Ledger, top: OwnerRef, purpose: str, *, since: int | OwnerRef
     return before.mark_of(purpose) if same else ()
 
 
-def undone(ledger: Ledger, top: OwnerRef, need: Need, now: float) -> LastMove:
-    """What to store when the workload's last move has been undone. Repairs back off the second time."""
+def undone(ledger: Ledger, top: OwnerRef, need: Need, now: float, *, in_vain: bool) -> LastMove:
+    """What to store when the workload's last move has been undone. Repairs back off the second time.
+
+    `in_vain` says that the next move would cost a replica, and is likely to be undone as well.
+    """
     before, why = _recent(ledger, top, now), "something keeps undoing its moves"
     if need is Need.OPTIONAL:
         times = (before.rest or Rest()).undone + 1
         rest = Rest(
-            why="something has undone its last move", until=now + _AFTER_UNDOING.after(times), undone=times
+            why="something has undone its last move", until=now + _UP_TO_A_WEEK.after(times), undone=times
         )
         return replace(before, marks={}, rest=rest)
-    until = now + _BACK_OFF.after(before.undone) if before.undone else 0
+    until = now + (_UP_TO_A_DAY if in_vain else _BACK_OFF).after(before.undone) if before.undone else 0
     return replace(before.lasting(now), failure=why, until=until, undone=before.undone + 1)
 
 
@@ -83,7 +84,7 @@ def _with_ending(ledger: Ledger, move: MoveRecord, ending: Ending, config: Confi
             return replace(ledger.with_last_move(last), halts=halts)
         case Result.MISSED | Result.ROLLED_BACK | Result.SUPERSEDED if move.optional:
             rest = before.rest or Rest()
-            until = now + _AFTER_A_FAILURE.after(failures := rest.failures + 1)
+            until = now + _UP_TO_A_DAY.after(failures := rest.failures + 1)
             rest = replace(rest, why=ending.message, until=until, failures=failures)
             return ledger.with_last_move(replace(before, rest=rest))
         case Result.MISSED | Result.ROLLED_BACK | Result.SUPERSEDED:

@@ -37,7 +37,7 @@ from podspread.policies.planner.transfers import transfers_wanted
 from podspread.policies.reasons import Block, failed_with
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout, layout_of
-from podspread.policies.skew.split import may_have_splits, splits_of
+from podspread.policies.skew.split import has_unreadable_minimum, may_have_splits, splits_of
 from podspread.policies.workloads.protections import protection
 
 
@@ -60,8 +60,10 @@ def needs_a_move(group: SiblingGroup, layout: Layout, context: Context) -> bool:
     """Only such groups are passed to `decide`."""
     if is_uneven(group, layout) or must_evacuate(group, context.snapshot):
         return True
-    splits = may_have_splits(group, context.snapshot) and splits_of(group, context)
-    return bool(splits and transfers_wanted(group, splits.values()))
+    if not may_have_splits(group, context.snapshot):
+        return False
+    splits = splits_of(group, context).values()
+    return bool(transfers_wanted(group, splits)) or has_unreadable_minimum(group, context.snapshot)
 
 
 def needs_another_move(occupancy: Occupancy, reservations: Reservations) -> bool:
@@ -180,7 +182,9 @@ def _evacuate(
 def _rebalance(
     subject: Decision, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Decision:
-    group, subject = subject.group, replace(subject, optional=not _needs_repair(subject, reservations))
+    group = subject.group
+    is_mistyped = not subject.simulated and has_unreadable_minimum(group, context.snapshot)
+    subject = replace(subject, optional=not (is_mistyped or _needs_repair(subject, reservations)))
     need = Need.OPTIONAL if subject.optional else Need.REPAIR
     if not subject.simulated and (stops := stops_of(group, context, need)):
         return replace(subject, blocks=stops)

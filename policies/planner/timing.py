@@ -11,7 +11,9 @@ from podspread.policies.moves.back_off import marked, undone
 from podspread.policies.moves.facts import Need
 from podspread.policies.moves.ledger import LastMove
 from podspread.policies.moves.observation import generation_of
+from podspread.policies.planner.methods.evict import EVICT
 from podspread.policies.planner.methods.method import Move
+from podspread.policies.planner.purposes.floor import FLOOR
 from podspread.policies.reasons import Block, clock_time, not_settled
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.skew.layout import Layout
@@ -59,5 +61,7 @@ def undone_before(move: Move, group: SiblingGroup, layout: Layout, context: Cont
     since = controller if purpose.outlasts_scaling else generation_of(top, controller, context.snapshot)
     stored = marked(ledger, top, purpose.name, since=since, now=context.now)
     if stored and purpose.is_undone(stored, purpose.mark(top, group, layout, context)):
-        return undone(ledger, top, purpose.need, context.now)
+        # The replacement of an evicted pod has no pin, so consolidation can take it back to spot each time.
+        in_vain = purpose is FLOOR and move.method is EVICT
+        return undone(ledger, top, purpose.need, context.now, in_vain=in_vain)
     return None

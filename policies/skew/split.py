@@ -7,7 +7,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup
 from podspread.policies.workloads.annotations import annotation
 from podspread.policies.workloads.scope import Scope
-from podspread.policies.workloads.split import Split, minimum_of, split_of
+from podspread.policies.workloads.split import Split, minimum_of, split_of, unreadable_minimum
 
 
 def splits_of(group: SiblingGroup, scope: Scope) -> dict[OwnerRef, Split]:
@@ -29,3 +29,8 @@ def may_have_splits(group: SiblingGroup, snapshot: Snapshot) -> bool:
 def minimums_of(group: SiblingGroup, snapshot: Snapshot) -> dict[OwnerRef, MinOnDemand]:
     """What each of the group's owners asks for, if it asks for any."""
     return {top: minimum for top in group.owners if (minimum := minimum_of(top, group.policy, snapshot))}
+
+
+def has_unreadable_minimum(group: SiblingGroup, snapshot: Snapshot) -> bool:
+    """Someone wants a floor, and none is kept. That must be told, even where the group is even."""
+    return any(unreadable_minimum(top, snapshot) for top in group.owners)

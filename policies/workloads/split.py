@@ -83,7 +83,7 @@ def _newest_annotated(top: OwnerRef, snapshot: Snapshot) -> Iterable[Pod]:
 def unreadable_minimum(top: OwnerRef, snapshot: Snapshot) -> str | None:
     """What is wrong with the workload's annotation, if anything is."""
     try:
-        if (text := declared_minimum(top, snapshot)) is not None:
+        if not is_job(top) and (text := declared_minimum(top, snapshot)) is not None:
             parse_min_on_demand(text)
     except InputError as error:
         return f"{names.MIN_ON_DEMAND} on {top} is unreadable: {error}"

@@ -14,7 +14,12 @@ from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import by_zone
 from podspread.policies.planner.purposes.balance import BALANCE
 from podspread.policies.planner.purposes.move_back import MOVE_BACK
-from podspread.policies.planner.results.report import as_stream, placements, stacked_past_bound
+from podspread.policies.planner.results.report import (
+    as_stream,
+    placements,
+    stacked_past_bound,
+    with_unreadable_floor,
+)
 from podspread.policies.planner.results.risk import worst_first
 from podspread.policies.planner.results.splits import is_below_floor
 from podspread.policies.reasons import Reason
@@ -117,9 +122,8 @@ def plan(
             draw(verdict_table(verdict))
     if check:
         if not verdict:
-            _check(
-                result["workloads"], stacked=bool(stacked_past_bound(made)), whole=not (namespace or workload)
-            )
+            at_risk = bool(stacked_past_bound(made) or with_unreadable_floor(made))
+            _check(result["workloads"], at_risk=at_risk, whole=not (namespace or workload))
         elif verdict.forced:
             sys.exit(1)
         subject.require(_needed_to_pass(result["workloads"], policy, subject.snapshot), check="--check")
@@ -134,7 +138,7 @@ def _needed_to_pass(
     return needed
 
 
-def _check(workloads: list[dict[str, Any]], *, stacked: bool, whole: bool) -> None:
+def _check(workloads: list[dict[str, Any]], *, at_risk: bool, whole: bool) -> None:
     """The zones' balance is no one workload's fault, so only a check of the `whole` cluster fails on it."""
     moves = (
         (each, move["purpose"])
@@ -142,7 +146,7 @@ def _check(workloads: list[dict[str, Any]], *, stacked: bool, whole: bool) -> No
         for move in each["moves"]
         if move["purpose"] != MOVE_BACK.name
     )
-    if stacked or any(whole if purpose == BALANCE.name else not it["acceptedRisk"] for it, purpose in moves):
+    if at_risk or any(whole if purpose == BALANCE.name else not it["acceptedRisk"] for it, purpose in moves):
         sys.exit(1)
     if any(is_below_floor(each) and not each["acceptedRisk"] for each in workloads):
         sys.exit(1)

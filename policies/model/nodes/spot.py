@@ -18,6 +18,7 @@ PROVIDERS_SPOT_NODES = tuple(
         "kubernetes.azure.com/scalesetpriority": ("spot",),
     }.items()
 )
+PROVIDERS_SPOT_KEYS = frozenset(each.requirements[0].key for each in PROVIDERS_SPOT_NODES)
 
 
 def is_spot(node: Node, spot_nodes: Sequence[Selector] = PROVIDERS_SPOT_NODES) -> bool:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import Node, NodeSet, OwnerRef, Pod
+from podspread.policies.model import DEPLOYMENT, Node, NodeSet, OwnerRef, Pod
 from podspread.policies.moves.facts import Mark, Need
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.planner.search.gains import Departure
@@ -62,7 +62,9 @@ class Purpose(ABC):
         if not leaving.occupancy.is_only_replica(leaving.pod):
             return None
         message = f"pod {leaving.pod.name} is its workload's only replica, so it is not evicted first"
-        return Block(Reason.CANNOT_SURGE, message, self.advise("Add a replica, or let it be surged"))
+        could_surge = leaving.occupancy.group.owners[0].kind == DEPLOYMENT
+        remedy = "Add a replica or let it be surged" if could_surge else "Add a replica"
+        return Block(Reason.CANNOT_SURGE, message, self.advise(remedy))
 
     def a_new_node_would_do(self, leaving: Leaving, nodes: NodeSet) -> bool:
         """Whether `requestRoom` would ask for a node like these, which are full."""

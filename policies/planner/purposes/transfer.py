@@ -5,14 +5,16 @@ from typing import ClassVar
 
 from podspread.policies.config.schema import Policy
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import NodeSet, OwnerRef, Pod
+from podspread.policies.model import NodeSet, OwnerRef, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
+from podspread.policies.model.nodes.draining import is_passing
+from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.moves.facts import Mark
 from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.skew.groups import SiblingGroup
-from podspread.policies.skew.layout import Layout, open_nodes
+from podspread.policies.skew.layout import Layout, is_open, open_nodes
 from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.split import Split
 
@@ -29,10 +31,13 @@ class Transfer(Purpose):
 
     def why_left_alone(self, pod: Pod, context: Context) -> Block | None:
         """Why no pod like this one is moved, whichever node it is on."""
-        if open_nodes(authored(pod), context.snapshot) & (targets := self.targets(context)):
+        if open_nodes(spec := authored(pod), context.snapshot) & (targets := self.targets(context)):
             return None
         if not targets:
             message, remedy = f"the cluster has no {self.kind_of_node}", "Add one"
+        elif taint := _taint_in_the_way(spec, targets):
+            message = f"no {self.kind_of_node} takes its pods, as they do not tolerate the taint {taint}"
+            remedy = "Tolerate it, add a node without it"
         else:
             message = f"no {self.kind_of_node} is Ready, schedulable, and one that its pods may run on"
             remedy = "Add such a node, or change the pod template"
@@ -57,3 +62,10 @@ class Transfer(Purpose):
     def mark(self, workload: OwnerRef, group: SiblingGroup, layout: Layout, context: Context) -> Mark:
         split = splits_of(group, context).get(workload)
         return (split.on_demand, split.spot) if split else ()
+
+
+def _taint_in_the_way(spec: Spec, nodes: NodeSet) -> str | None:
+    """A lasting taint that keeps the pod off the first of the nodes that would otherwise suit it."""
+    node = next(iter(nodes.having(is_open).wanted_by(spec)), None)
+    lasting = (it for it in (node.taints if node else ()) if it.effect in BLOCKING and not is_passing(it))
+    return next((it.key for it in lasting if not any(each.tolerates(it) for each in spec.tolerations)), None)

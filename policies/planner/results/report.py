@@ -14,7 +14,7 @@ from podspread.policies.planner.results.zones import ZoneReport
 from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.scope import Scope
-from podspread.policies.workloads.split import spot_nodes
+from podspread.policies.workloads.split import spot_nodes, unreadable_minimum
 from podspread.policies.workloads.workload import is_job
 from podspread.policies.workloads.zone_sets import covered_by_peers
 
@@ -108,6 +108,16 @@ def stacked_past_bound(plan: Plan) -> list[OwnerRef]:
         for owner, keys in plan._stacked.items()
         if any(keys.get(it.key, 0) > it.bound for it in grouped[owner][0].layout.spreads)
         and not reason_for_risk(owner, grouped[owner], plan._snapshot)
+    ]
+
+
+def with_unreadable_floor(plan: Plan) -> list[OwnerRef]:
+    """Nothing says that these meet the floor that was meant. Leaves out a risk that has a reason."""
+    snapshot = plan._snapshot
+    return [
+        owner
+        for owner, forecasts in by_owner(each for each in plan._forecasts if each.blocks).items()
+        if unreadable_minimum(owner, snapshot) and not reason_for_risk(owner, forecasts, snapshot)
     ]
 
 

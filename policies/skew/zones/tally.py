@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 
 from podspread.policies import names
-from podspread.policies.model import Namespace, Node, Object, Pod
+from podspread.policies.model import Namespace, Node, Object, Pod, Taint
 from podspread.policies.model.annotations.leaving import leaving_of
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.nodes.draining import (
@@ -17,6 +17,7 @@ from podspread.policies.model.nodes.draining import (
     takes_moves,
 )
 from podspread.policies.model.nodes.node_set import BLOCKING
+from podspread.policies.model.nodes.spot import PROVIDERS_SPOT_KEYS
 from podspread.policies.skew.zones.shares import Shares
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import is_job
@@ -115,8 +116,12 @@ class ZoneTally:
 
 def _general_zone(node: Node) -> str | None:
     """None for a node that a taint sets aside, as for GPUs or the control plane."""
-    set_aside = any(taint.effect in BLOCKING and not is_passing(taint) for taint in node.taints)
-    return None if set_aside else failure_domain(node, names.ZONE)
+    return None if any(map(_sets_aside, node.taints)) else failure_domain(node, names.ZONE)
+
+
+def _sets_aside(taint: Taint) -> bool:
+    """A taint that only says "spot" does not: AKS puts one on every spot node, where most pods may run."""
+    return taint.effect in BLOCKING and not is_passing(taint) and taint.key not in PROVIDERS_SPOT_KEYS
 
 
 def _is_out(node: Node) -> bool:

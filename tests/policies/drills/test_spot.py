@@ -141,6 +141,14 @@ def test_the_floor_that_is_advised_meets_the_budget_or_the_quorum():
     assert [each["fix"] for each in found.values()] == [None, None]
 
 
+def test_the_advice_says_what_a_floor_takes_where_no_surge_is_possible():
+    scene = mixed()
+    scene.deployment("web", ON_SPOT)
+    scene.stateful_set("db", ON_SPOT)
+    found = failure(scene, "spot", config=config())["workloads"]
+    assert [each["name"] for each in found if "cannot be surged" in each["advice"]] == ["db"]
+
+
 def test_no_floor_is_advised_for_pods_that_would_not_be_moved():
     scene = mixed()
     scene.deployment("web", ON_SPOT)

@@ -150,6 +150,7 @@ def test_the_only_replica_is_never_evicted_first(method, replicas, expected):
     found = scene.plan(spot_config(1, method=method, spread=zones))["db"]
 
     assert (len(found["moves"]), reasons(found)) == (replicas - 1, expected)
+    assert not any("surged" in each["advice"] for each in found["blocked"])
 
 
 def test_an_annotation_gives_a_workload_its_own_floor():

@@ -61,6 +61,7 @@ def test_no_toleration_is_added_no_doomed_node_is_used_and_no_node_is_asked_for(
 
     assert (found["moves"], reasons(found)) == ([], ["NoRoom"])
     assert "requestRoom" not in found["blocked"][0]["advice"]
+    assert ("do not tolerate the taint spot" in messages(found)) == (taint == objects.taint("spot"))
 
 
 def test_an_author_who_prefers_on_demand_has_the_last_word():

@@ -88,6 +88,14 @@ def test_a_node_that_is_set_aside_or_is_about_to_go_is_no_room(node):
     assert (moves(plan), why(plan), shares(plan, "room")) == ([], [], {"a": 50, "b": 50})
 
 
+def test_the_taint_that_aks_puts_on_spot_nodes_sets_none_aside():
+    key, scene = "kubernetes.azure.com/scalesetpriority", Scene()
+    for name in ("a1", "b1", "c1"):
+        scene.node(name, labels={key: "spot"}, taints=[objects.taint(key, "spot")])
+    plan = plan_of(pairs(scene=scene, tolerations=[{"key": key, "operator": "Exists"}]))
+    assert (len(moves(plan)), shares(plan, "room")) == (5, {"a": 33, "b": 33, "c": 33})
+
+
 @pytest.mark.parametrize("trouble", ["cordoned", "down"])
 def test_a_zone_that_is_out_or_being_drained_causes_no_move_between_the_others(trouble):
     scene = pairs(scene=Scene("a1", "b1", "c1", "d1"))

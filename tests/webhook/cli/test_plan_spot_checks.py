@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from podspread.policies import names
 from tests.policies.spot_scenes import mixed
 from tests.webhook.cli.running import podspread
 
@@ -22,3 +23,17 @@ def test_only_a_move_for_the_floor_fails_the_check(tmp_path, node, floor, full, 
     done = podspread("plan", *source, "--check", "-o", "json", stdin=json.dumps(scene.objects), exits=exits)
 
     assert [move["purpose"] for move in json.loads(done.stdout)["workloads"][0]["moves"]] == purposes
+
+
+@pytest.mark.parametrize(("others", "exits"), [({}, 1), ({names.ACCEPT_RISK: "known"}, 0)])
+def test_a_mistyped_floor_fails_the_check(others, exits):
+    scene = mixed("as1", "ao1")
+    scene.deployment("web", {"as1": 1})["metadata"]["annotations"] = {names.MIN_ON_DEMAND: "30 %"} | others
+
+    done = podspread(
+        "plan", "--cluster", "-", "--check", "-o", "json", stdin=json.dumps(scene.objects), exits=exits
+    )
+
+    assert [each["reason"] for each in json.loads(done.stdout)["workloads"][0]["blocked"]] == [
+        "CannotPredict"
+    ]

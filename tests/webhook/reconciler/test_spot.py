@@ -220,6 +220,24 @@ def test_a_floor_that_keeps_being_undone_backs_off():
     assert world.cluster.events("BackingOff")
 
 
+def test_replicas_are_not_evicted_every_hour_for_a_floor_that_consolidation_keeps_undoing():
+    world = world_with(["as1", "ao1"], {"as1": 2}, method="evict", spread=ZONES_ONLY)
+    for _ in range(48):
+        world.run(HOUR / 2)
+        consolidate(world, "ao1", "as1")
+
+    assert 3 <= world.results()["succeeded"] <= 12
+
+
+def test_a_mistyped_floor_gets_an_event_although_the_workload_is_even():
+    scene = mixed("as1", "ao1")
+    scene.deployment("web", {"as1": 1})["metadata"]["annotations"] = {names.MIN_ON_DEMAND: "30 %"}
+    world = World(scene, spot_config())
+    world.run(10 * MINUTE)
+
+    assert "'30 %'" in world.cluster.events("CannotPredict")[0]["message"]
+
+
 def test_waiting_for_spot_room_is_silent_and_ends_when_room_is_freed():
     world = world_with(["ao1", "as1"], {"ao1": 2}, back=True, full=["as1"], spread=ZONES_ONLY)
     world.run(3 * HOUR)
