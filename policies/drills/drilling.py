@@ -12,6 +12,7 @@ from podspread.policies.drills.report import Failure, Impact, Preemption
 from podspread.policies.drills.spot_advice import reword_stuck
 from podspread.policies.errors import CannotPredict, InputError
 from podspread.policies.model import OwnerRef
+from podspread.policies.simulation.pauses import Pause, no_pause, with_pauses
 from podspread.policies.simulation.scheduling.playing import Progress
 from podspread.policies.simulation.settle import Simulation, simulating
 from podspread.policies.simulation.settled import Settled
@@ -29,8 +30,10 @@ _ETCD_MAY_STOP = (
 class Drilling:
     """Get one from `drilling`. Workloads that are not shown still compete for room."""
 
-    def __init__(self, scope: Scope, simulation: Simulation, shown: Callable[[OwnerRef], bool]) -> None:
-        self._scope, self._simulation = scope, simulation
+    def __init__(
+        self, scope: Scope, simulation: Simulation, shown: Callable[[OwnerRef], bool], pause: Pause
+    ) -> None:
+        self._scope, self._simulation, self._pause = scope, simulation, pause
         self.workloads = [each for each in simulation.replicas.workloads.values() if shown(each.owner)]
         self.shown = set(self.workloads)
         self.shows_every_workload = len(self.workloads) == len(simulation.replicas.workloads)
@@ -40,20 +43,21 @@ class Drilling:
     def warnings(self) -> list[str]:
         return [*assumptions(self.workloads, self._simulation), *self._judge.warnings()]
 
-    def lose(self, loss: Loss, progress: Progress) -> tuple[Failure, Settled]:
+    def lose(self, loss: Loss, progress: Progress, *, only_risks: bool = False) -> tuple[Failure, Settled]:
+        """With `only_risks`, a workload that is merely degraded until it is rescheduled gets no effect."""
         simulation = self._simulation.removing_nodes if loss.is_spot else self._simulation
         settled = (aftermath := simulation.lose(loss.nodes, progress)).settled
         if loss.is_spot:
             reword_stuck(settled, self._scope.snapshot.nodes - loss.nodes, self._scope)
-        failure = self._failure(loss, settled, simulation)
+        failure = self._failure(loss, settled, simulation, only_risks=only_risks)
         failure.cluster.extend(self._cluster.findings(loss, aftermath))
-        for effect in failure.effects:
+        for effect in with_pauses(failure.effects, self._pause):
             if effect.stuck or effect.impact is not Impact.DEGRADED:
                 effect.advice = advice_on(effect, loss, self._scope)
         return failure, settled
 
-    def _failure(self, loss: Loss, settled: Settled, simulation: Simulation) -> Failure:
-        effects, affected = self._judge.findings(settled)
+    def _failure(self, loss: Loss, settled: Settled, simulation: Simulation, *, only_risks: bool) -> Failure:
+        effects, affected = self._judge.findings(settled, only_risks=only_risks)
         lacking = settled.lacking(self.shown)
         victims = sorted(each.owner for each in settled.victims & self.shown)
         preemption = Preemption(sorted(it.owner for it in settled.preemptors), victims) if victims else None
@@ -65,13 +69,18 @@ class Drilling:
 
 @contextmanager
 def drilling(
-    scope: Scope, *, nodes_removed: bool = False, shown: Callable[[OwnerRef], bool] = lambda owner: True
+    scope: Scope,
+    *,
+    nodes_removed: bool = False,
+    shown: Callable[[OwnerRef], bool] = lambda owner: True,
+    pause: Pause = no_pause,
 ) -> Iterator[Drilling]:
     """Forks the snapshot. Raises InputError if an object that every loss needs is unreadable."""
     with ExitStack() as stack:
         try:
-            simulation = stack.enter_context(simulating(scope, nodes_removed=nodes_removed))
-            drill = Drilling(scope, simulation, shown)
+            simulation = stack.enter_context(simulating(scope, nodes_removed=nodes_removed, pause=pause))
+            pause()
+            drill = Drilling(scope, simulation, shown, pause)
         except CannotPredict as error:
             raise InputError(str(error)) from None
         yield drill

@@ -42,7 +42,7 @@ class Judge:
         rest = f"{more:,} more annotations cannot be used; choose a namespace or a workload to see them"
         return found[:_MOST_WARNINGS] + [rest] * (more > 0)
 
-    def findings(self, settled: Settled) -> tuple[list[Effect], list[Affected]]:
+    def findings(self, settled: Settled, *, only_risks: bool) -> tuple[list[Effect], list[Affected]]:
         """Each list has the worst first."""
         ready = [each for each in settled.displaced if each.pod.ready_since is not None]
         lost, below = Counter([each.variant.workload for each in ready]), self._below_budget(ready)
@@ -59,7 +59,11 @@ class Judge:
         impacts |= {self.peers[each]: Impact.BELOW_BUDGET for each in below}
         stopped = {peers: stop for peers in impacts if (stop := _STOPS.get(peers.health(surviving)))}
         impacts |= stopped
-        effects = [self._shared(effect(*each)) for each in self._reported(settled, stopped)]
+        effects = [
+            self._shared(effect(workload, recovery))
+            for workload, recovery in self._reported(settled, stopped)
+            if not only_risks or recovery.stuck or impacts[self.peers[workload]] is not Impact.DEGRADED
+        ]
         pods = ((each.variant.workload, each.pod) for each in ready)
         hit = self._needs.affected(pods, dict.fromkeys(each for peers in stopped for each in peers.desired))
         affected = [Affected(it, self._accepted[it.workload]) for it in hit if it.workload in self._shown]

@@ -108,7 +108,7 @@ class Owner(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     cannot_create: str = ""  # The message of a ReplicaSet's ReplicaFailure condition.
 
 
-class Budget(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
+class Budget(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, gc=False):
     """A PodDisruptionBudget."""
 
     namespace: str

@@ -18,7 +18,7 @@ _OPPOSITES: dict[_Operator, _Operator] = {
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
-class Requirement(msgspec.Struct, frozen=True, omit_defaults=True):
+class Requirement(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """One expression of a selector. `Gt` and `Lt` are for nodes only."""
 
     key: str
@@ -52,7 +52,7 @@ class Requirement(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
 
 
-class Selector(msgspec.Struct, frozen=True, cache_hash=True):
+class Selector(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     """Requirements that must all hold. With none, it matches everything."""
 
     requirements: tuple[Requirement, ...] = ()
@@ -92,7 +92,7 @@ class Selector(msgspec.Struct, frozen=True, cache_hash=True):
         return ",".join(map(str, self.requirements))
 
 
-class NodeTerm(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+class NodeTerm(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     """One term of a node selector. Unlike a label selector, an empty one matches nothing."""
 
     match_expressions: tuple[Requirement, ...] = ()

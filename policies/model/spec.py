@@ -25,7 +25,7 @@ class Strength(StrEnum):
     REQUIRED = "required"
 
 
-class Taint(msgspec.Struct, frozen=True, omit_defaults=True):
+class Taint(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     key: str
     effect: str
     value: str = ""
@@ -34,7 +34,7 @@ class Taint(msgspec.Struct, frozen=True, omit_defaults=True):
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
-class Toleration(msgspec.Struct, frozen=True, omit_defaults=True):
+class Toleration(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -57,12 +57,12 @@ def _int64(text: str) -> int | None:
     return int(text) if _CANONICAL_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
-class NodePreference(msgspec.Struct, frozen=True):
+class NodePreference(msgspec.Struct, frozen=True, gc=False):
     weight: int
     preference: NodeTerm = NodeTerm()
 
 
-class Constraint(msgspec.Struct, frozen=True, kw_only=True):
+class Constraint(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """A topology spread constraint."""
 
     topology_key: str
@@ -86,7 +86,7 @@ class Constraint(msgspec.Struct, frozen=True, kw_only=True):
         return replace(self, selector=self.selector.narrowed(labels, same=self.match_label_keys))
 
 
-class AffinityTerm(msgspec.Struct, frozen=True, kw_only=True):
+class AffinityTerm(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """A term of pod affinity or anti-affinity. A required one has no weight."""
 
     topology_key: str
@@ -123,13 +123,13 @@ class AffinityTerm(msgspec.Struct, frozen=True, kw_only=True):
 Rule = Constraint | AffinityTerm
 
 
-class HostPort(msgspec.Struct, frozen=True):
+class HostPort(msgspec.Struct, frozen=True, gc=False):
     port: int
     protocol: str
     address: str
 
 
-class DeviceClaim(msgspec.Struct, frozen=True):
+class DeviceClaim(msgspec.Struct, frozen=True, gc=False):
     """An entry of `spec.resourceClaims`. With a template, `claim` is empty until the claim is created."""
 
     name: str
@@ -142,7 +142,7 @@ class DeviceClaim(msgspec.Struct, frozen=True):
         return replace(self, claim="") if self.template or self.extended else self
 
 
-class Volumes(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
+class Volumes(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True, gc=False):
     claims: tuple[str, ...] = ()
     ephemeral: tuple[str, ...] = ()  # Volume names; each claim is called POD-VOLUME.
     in_tree: tuple[str, ...] = ()  # Types of disks that are attached without a claim.
@@ -152,7 +152,7 @@ class Volumes(msgspec.Struct, frozen=True, kw_only=True, cache_hash=True):
     host_path: bool = False
 
 
-class Spec(msgspec.Struct, frozen=True, kw_only=True):
+class Spec(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     requests: Mapping[str, int]  # What the pod needs to be scheduled. cpu is in thousandths; no zeros.
     held: Mapping[str, int]  # What it occupies on its node: more than `requests` during a resize down.
     node_selector: Selector

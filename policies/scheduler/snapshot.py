@@ -46,7 +46,7 @@ class Snapshot:
         self._before_loss: NodeSet | None = None  # Set within `without`.
         self._namespaces: dict[str, Namespace] = {}
         self._owners: dict[OwnerRef, Owner] = {}
-        self._children: dict[OwnerRef, dict[OwnerRef, Owner]] = {}
+        self._children: dict[OwnerRef, list[Owner]] = {}
         self._budgets: dict[str, dict[str, Budget]] = {}
         self._extras: dict[str, dict[tuple[str, str], Extra]] = {}
         self._complete: set[str] | None = None
@@ -124,6 +124,10 @@ class Snapshot:
         if kind not in self._indexes:
             self._indexes[kind] = kind(self)
         return self._indexes[kind]  # type: ignore[no-any-return]
+
+    def forget_indexes(self) -> None:
+        """Frees their memory. Each is made anew when it is next asked for."""
+        self._indexes.clear()
 
     # Simulation
 
@@ -297,7 +301,7 @@ class Snapshot:
         return self._owners.values()
 
     def owned_by(self, ref: OwnerRef) -> Iterable[Owner]:
-        return self._children.get(ref, {}).values()
+        return self._children.get(ref, ())
 
     def budgets(self, namespace: str) -> Iterable[Budget]:
         return self._budgets.get(namespace, {}).values()
@@ -409,11 +413,11 @@ class Snapshot:
 
     def _update_children(self, old: Object | None, new: Object | None) -> None:
         if isinstance(old, Owner) and old.controller:
-            del self._children[old.controller][old.ref]
+            self._children[old.controller].remove(old)
             if not self._children[old.controller]:
                 del self._children[old.controller]
         if isinstance(new, Owner) and new.controller:
-            self._children.setdefault(new.controller, {})[new.ref] = new
+            self._children.setdefault(new.controller, []).append(new)
 
     def _update_readers(self, changed: str, old: Object | None, new: Object | None) -> None:
         readers: dict[Any, Any]

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from podspread.policies import names
 from podspread.policies.config.schema import Mode, Policy
@@ -98,14 +98,14 @@ def _like(victim: Pod) -> Pod:
 def merged_spec(template: Spec, old: Spec) -> Spec:
     """Other webhooks may add again what they added before. Assume their restrictions, but no permissions."""
     if template == old:
-        return template
+        return old
     requests = {
         name: max(template.requests.get(name, 0), old.requests.get(name, 0))
         for name in (*template.requests, *old.requests)
     }
     # The API server itself adds tolerations for a RuntimeClass and for extended resources.
     explained = (each for each in old.tolerations if template.runtime_class or each.key in requests)
-    return replace(
+    merged = replace(
         template,
         requests=requests,
         held=requests,
@@ -121,6 +121,9 @@ def merged_spec(template: Spec, old: Spec) -> Spec:
         preempts=old.preempts,
         node_features=_union(template.node_features, old.node_features),
     )
+    # A drill keeps one for each workload, so it shares what it can with the old pod.
+    parts = zip(Spec.__struct_fields__, astuple(merged), astuple(old), strict=True)
+    return replace(merged, **{name: theirs for name, ours, theirs in parts if ours == theirs})
 
 
 def _fresh(claims: tuple[DeviceClaim, ...]) -> tuple[DeviceClaim, ...]:

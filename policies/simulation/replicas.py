@@ -7,6 +7,7 @@ import msgspec
 
 from podspread.policies import names
 from podspread.policies.model import Budget, Pod
+from podspread.policies.simulation.pauses import Pause, no_pause, with_pauses
 from podspread.policies.workloads.budgets import budgets_of
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import Workload, all_workloads, owner_of
@@ -28,11 +29,11 @@ class Replica(msgspec.Struct, eq=False, gc=False):
 
 
 class ReplicaIndex:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, pause: Pause = no_pause) -> None:
         self._snapshot = scope.snapshot
         self.workloads = all_workloads(scope)
         self._by_node: defaultdict[str, list[Replica]] = defaultdict(list)
-        self._by_workload = {each: self._replicas_of(each) for each in self.workloads.values()}
+        self._by_workload = {it: self._replicas_of(it) for it in with_pauses(self.workloads.values(), pause)}
 
     def on(self, node: str) -> list[Replica]:
         """The empty name gives those that have no node."""
@@ -40,6 +41,11 @@ class ReplicaIndex:
 
     def of(self, workload: Workload) -> list[Replica]:
         return self._by_workload[workload]
+
+    def is_only(self, variant: Variant) -> bool:
+        """Whether its workload is known to have no other variant."""
+        replicas = self._by_workload.get(variant.workload, [])
+        return bool(replicas) and replicas[0].variant is variant is replicas[-1].variant
 
     def workloads_with(self, pods: Iterable[Pod]) -> set[Workload]:
         one_of_each = {pod.controller or (pod.namespace, pod.name): pod for pod in pods}

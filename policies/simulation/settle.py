@@ -1,6 +1,6 @@
 """Settles a loss of nodes: the controllers replace the pods that they can, and the scheduler places them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import cached_property
@@ -15,6 +15,7 @@ from podspread.policies.simulation.controllers.deleted_nodes import replace_pods
 from podspread.policies.simulation.controllers.owners import Owners
 from podspread.policies.simulation.controllers.stateful_sets import StatefulSetOrder
 from podspread.policies.simulation.node_controller import NO_SCHEDULE, NodeController
+from podspread.policies.simulation.pauses import Pause, no_pause, with_pauses
 from podspread.policies.simulation.pending import PendingPods, is_queued
 from podspread.policies.simulation.replicas import Replica, ReplicaIndex
 from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, QueuedPods
@@ -39,13 +40,15 @@ class Aftermath(NamedTuple):
 class Simulation:
     """Get one from `simulating`. Each loss starts from the same cluster, so what they share is found once."""
 
-    def __init__(self, scope: Scope, *, nodes_removed: bool) -> None:
+    def __init__(self, scope: Scope, *, nodes_removed: bool, pause: Pause) -> None:
         snapshot = self._snapshot = scope.snapshot
+        self._pause = pause
         self.on_deleted_nodes = replace_pods_of_deleted_nodes(scope)
-        self.replicas = ReplicaIndex(scope)
+        self.replicas = ReplicaIndex(scope, pause)
         self._pending: dict[Workload, list[Replica]] = {}
         self._starting: dict[str, list[Replica]] = {}
         self._settle_what_is_under_way()
+        pause()
         self._queued = QueuedPods(self.replicas, scope)
         self._order = StatefulSetOrder(snapshot, self.replicas, self._queued)
         self._scheduler = Scheduler(snapshot)
@@ -92,14 +95,14 @@ class Simulation:
         halted = self._controller.halted(lost) if self._controller else lost.none()
         settled = Settled(displaced)
         queue = self._queue(settled, lost, halted, outage)
-        if doubtful := self._scheduler.in_doubt(queue, lost):
+        if doubtful := self._scheduler.in_doubt(queue, lost, self._pause):
             with self._losing(lost):
                 for batch in doubtful:
                     batch.queued = self._queued.admitted_again(batch.queued)
                 self._evict(settled.displaced, halted, doubtful)
-                if self._scheduler.reschedule(queue, doubtful, lost, lambda share: progress(share / 2)):
-                    self._evict(settled.displaced, halted, queue)
-                    self._scheduler.place_together(queue, lost, lambda share: progress((1 + share) / 2))
+                if rivals := self._scheduler.reschedule(queue, doubtful, lost, lambda it: progress(it / 2)):
+                    self._evict(settled.displaced, halted, rivals)
+                    self._scheduler.place_together(rivals, lost, lambda share: progress((1 + share) / 2))
             self._order.mark_contended(queue)
         settled.add(queue, self.replicas)
         return settled
@@ -127,7 +130,7 @@ class Simulation:
         """The pods that reach the scheduler. What becomes of the others is written to the recoveries."""
         left, replaced, unable_to_start = self._snapshot.nodes - lost, [], []
         recoveries = settled.recoveries
-        for each in settled.displaced:
+        for each in with_pauses(settled.displaced, self._pause):
             if each.starting_on and each.starting_on in left:
                 recoveries[each.variant.workload].placed += 1
             elif not (obstacle := self._owners.obstacle(each, left, halted)):
@@ -144,7 +147,9 @@ class Simulation:
                 recoveries[each.variant.workload].stuck += (why,)
         replaced += self._still_pending(recoveries, lost)
         queue = self._batches(replaced) + self._batches(unable_to_start, held_by=stuck.VOLUME_ATTACHED)
-        return list(_admitted(queue, outage, recoveries)) if outage.down or outage.lost else queue
+        if outage.down or outage.lost:
+            return list(_admitted(with_pauses(queue, self._pause), outage, recoveries))
+        return queue
 
     def _still_pending(self, recoveries: dict[Workload, Recovery], lost: NodeSet) -> Iterator[Replica]:
         """A Pending pod that fitted nowhere before the loss matters only to its own workload."""
@@ -161,7 +166,7 @@ class Simulation:
 
     def _batches(self, replicas: list[Replica], *, held_by: Stuck | None = None) -> list[Batch]:
         grouped: dict[QueuedPod, list[Replica]] = {}
-        for each in replicas:
+        for each in with_pauses(replicas, self._pause):
             grouped.setdefault(self._queued.of(each.variant), []).append(each)
         return [Batch(queued, members, held_by=held_by) for queued, members in grouped.items()]
 
@@ -182,14 +187,14 @@ class Simulation:
         if self._controller is None:
             return
         selected = {it for each in batches for it in each.queued.related.watched()}
-        for each in displaced:
+        for each in with_pauses(displaced, self._pause):
             pod, matters = each.pod, each.variant.workload in selected or self._snapshot.has_plugins
             if matters and pod.node not in halted and not self._controller.never_evicts(pod.spec):
                 self._snapshot.place(replace(pod, terminating=True))
 
 
 def _admitted(
-    queue: list[Batch], outage: WebhookOutage, recoveries: dict[Workload, Recovery]
+    queue: Iterable[Batch], outage: WebhookOutage, recoveries: dict[Workload, Recovery]
 ) -> Iterator[Batch]:
     """The batches that no webhook surely blocks. One that may be blocked takes room, but does not count."""
     returned = outage.returned()
@@ -205,7 +210,7 @@ def _admitted(
 
 
 @contextmanager
-def simulating(scope: Scope, *, nodes_removed: bool = False) -> Iterator[Simulation]:
+def simulating(scope: Scope, *, nodes_removed: bool = False, pause: Pause = no_pause) -> Iterator[Simulation]:
     """Forks the snapshot. A lost node stays, unreachable, unless `nodes_removed` deletes it."""
     with scope.snapshot.fork():
-        yield Simulation(scope, nodes_removed=nodes_removed)
+        yield Simulation(scope, nodes_removed=nodes_removed, pause=pause)

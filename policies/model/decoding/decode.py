@@ -116,7 +116,7 @@ def read_template(json: bytes) -> Pod:
     """The pod that an Owner would create from its `template`. Raises CannotPredict."""
     try:
         template = msgspec.json.decode(json, type=wire.Template)
-        return pod_from(template.metadata, template.spec, wire.PodStatus())
+        return pod_from(template.metadata, template.spec, wire.PodStatus(), share=False)
     except (InputError, msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise CannotPredict(f"the pod template is unreadable: {error}") from None
 

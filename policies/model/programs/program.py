@@ -1,9 +1,10 @@
 """What each controller's pods run. No image, argument or env value is kept, so none can be shown."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -113,12 +114,19 @@ def _program(spec: _Spec, namespace: str) -> Program:
         settings += sorted(f"{it.name}={it.value_from or it.value}" for it in each.env)
         for name, value in _named_values(each, namespace):
             addresses.update(addresses_in(name, value, home=namespace))
-    return Program(
+    program = Program(
         images=_digest("\n".join(images)) if images else "",
         settings=_digest(without_zones("\n".join(settings))) if images else "",
-        ports=tuple(port.container_port for each in running for port in each.ports),
-        addresses=tuple(sorted(addresses)),
+        ports=_shared(tuple(port.container_port for each in running for port in each.ports)),
+        addresses=_shared(tuple(sorted(addresses))),
     )
+    return cast(Program, _shared(program))
+
+
+@lru_cache(maxsize=1024)
+def _shared(value: Hashable) -> Any:
+    """Equal arguments return the same object, as the reconciler keeps a program for every template."""
+    return value
 
 
 def _without_version(image: str) -> str:

@@ -1,6 +1,7 @@
 """Typed, cached access to the objects that only filters need."""
 
 from collections.abc import Iterator
+from math import inf
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -20,7 +21,7 @@ class Unschedulable(Exception):
         super().__init__(f"cannot run the pod, as {cause}")
 
 
-class Fields(msgspec.Struct, frozen=True, rename="camel"):
+class Fields(msgspec.Struct, frozen=True, rename="camel", gc=False):
     """The part of an API object that a filter reads, under the API's names."""
 
 
@@ -55,10 +56,11 @@ def _paths(shape: inspect.Type) -> list[str]:
 
 
 class Catalog(Generic[_T]):
-    """The objects of one kind. The cache is never invalidated: a change replaces the filter that owns it."""
+    """The objects of one kind. The cache is never invalidated: a change replaces its owner."""
 
-    def __init__(self, snapshot: ClusterView, kind: Kind, struct: type[_T]) -> None:
-        self._snapshot, self._kind, self._struct = snapshot, kind, struct
+    def __init__(self, snapshot: ClusterView, kind: Kind, struct: type[_T], *, most: float = inf) -> None:
+        """It keeps at `most` so many decoded objects."""
+        self._snapshot, self._kind, self._struct, self._most = snapshot, kind, struct, most
         self._read: dict[tuple[str, str], _T | None] = {}
 
     def __iter__(self) -> Iterator[_T]:
@@ -66,6 +68,8 @@ class Catalog(Generic[_T]):
 
     def get(self, name: str, namespace: str = "") -> _T | None:
         if (namespace, name) not in self._read:
+            if len(self._read) >= self._most:
+                self._read.clear()
             found = self._snapshot.get(self._kind, name, namespace=namespace)
             self._read[namespace, name] = None if found is None else self._convert(found)
         return self._read[namespace, name]

@@ -32,7 +32,7 @@ class Owners:
 
     def __init__(self, snapshot: Snapshot, controller: NodeController | None) -> None:
         self._snapshot, self._controller = snapshot, controller
-        self._storage = Storage(snapshot)
+        self._storage = snapshot.index(Storage)
         self._lasting: dict[Variant, Stuck | None] = {}
         self.unsure: set[Variant] = set()  # Those that `obstacle` has passed, although their owner may wait.
 

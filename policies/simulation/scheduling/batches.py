@@ -69,7 +69,7 @@ class Batch:
     stuck: Stuck | None = None
     short_of_room_on: NodeSet | None = None  # If it lacks room: the nodes that only that rules out.
     contended: bool = False
-    competes: bool = False  # Other batches may change its count, so the queue is placed together.
+    competes: bool = False  # Other batches may change its count, so they are placed together.
     preempts_on: NodeSet | None = None  # The nodes on which it may preempt other pods.
     held_by: Stuck | None = None  # Why the pods do not count as recovered, even if they take room.
     goes_first: bool = False  # They serve a webhook, for which others had to wait.
@@ -106,13 +106,14 @@ class QueuedPods:
     def __init__(self, index: ReplicaIndex, scope: Scope) -> None:
         self._index, self._scope, self._snapshot = index, scope, scope.snapshot
         self._by_variant: dict[Variant, QueuedPod] = {}
-        self._similar: dict[Hashable, list[QueuedPod]] = {}
+        self._similar: dict[Hashable, list[QueuedPod]] = {}  # Only of workloads with several variants.
         self._node_sets: dict[NodeSet, NodeSet] = {}
 
     def of(self, variant: Variant) -> QueuedPod:
         if (found := self._by_variant.get(variant)) is None:
             new = self._before_filters(variant)
-            known = self._similar.setdefault((variant.workload, new.pod.volumes, new.pod.device_claims), [])
+            key = variant.workload, new.pod.volumes, new.pod.device_claims
+            known = [] if self._index.is_only(variant) else self._similar.setdefault(key, [])
             if (found := next((each for each in known if _alike(each, new)), None)) is None:
                 known.append(found := self._with_filters_run(new))
             self._by_variant[variant] = found

@@ -4,7 +4,7 @@ Each step takes only the batches that the one before left in doubt:
 
 1. `in_doubt` proves from the cluster as it is that most batches fit, and changes nothing.
 2. `reschedule` places each other batch by itself, and asks whether other pods could change its count.
-3. If they could for any batch, `place_together` plays the whole queue, to give those a figure.
+3. If they could for any batch, `place_together` plays it with all its rivals, to give it a figure.
 """
 
 from collections import Counter
@@ -17,6 +17,7 @@ from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation import preemption, stuck
+from podspread.policies.simulation.pauses import Pause, with_pauses
 from podspread.policies.simulation.scheduling import own_rules, placing
 from podspread.policies.simulation.scheduling.batches import Batch, QueuedPod, may_land_on_lost_nodes
 from podspread.policies.simulation.scheduling.competitors import ANY_PRIORITY, Competitors
@@ -24,6 +25,7 @@ from podspread.policies.simulation.scheduling.headroom import Headroom
 from podspread.policies.simulation.scheduling.own_domain import OwnDomains
 from podspread.policies.simulation.scheduling.placing import TrialPlacement
 from podspread.policies.simulation.scheduling.playing import Playing, Progress
+from podspread.policies.simulation.scheduling.rivals import with_their_rivals
 from podspread.policies.workloads.workload import Workload
 
 _Shares = list[tuple[NodeSet, int]]  # So many pods need a place among these nodes.
@@ -37,14 +39,14 @@ class Scheduler:
         self._own_domains = OwnDomains(snapshot)
         self._lowest_priority = min((pod.spec.priority for pod in snapshot.pods), default=0)
 
-    def in_doubt(self, queue: list[Batch], lost: NodeSet) -> list[Batch]:
+    def in_doubt(self, queue: list[Batch], lost: NodeSet, pause: Pause) -> list[Batch]:
         """Counts as placed the batches that surely fit, and returns the others."""
         # A pod can take at most one node from another, unless its anti-affinity has a wider key.
         enough = len(lost) + sum(len(each.replicas) for each in queue)
         repelled = {it for each in queue for it, key in each.queued.related.repels if key != names.HOSTNAME}
         queued = Counter([each.variant.workload for batch in queue for each in batch.replicas])
         doubtful, everyone = [], None
-        for batch in queue:
+        for batch in with_pauses(queue, pause):
             fits = None if batch.queued.workload in repelled else self._known_to_fit(batch, lost, queued)
             if fits and len(fits) < enough:
                 everyone = everyone or self._competitors({each: len(each.replicas) for each in queue})
@@ -58,8 +60,8 @@ class Scheduler:
 
     def reschedule(
         self, queue: list[Batch], doubtful: list[Batch], lost: NodeSet, progress: Progress
-    ) -> bool:
-        """Fills in the doubtful batches, and says whether `place_together` must follow.
+    ) -> list[Batch]:
+        """Fills in the doubtful batches, and returns those of the queue that `place_together` must play.
 
         The snapshot must show the loss, and the evictions that these batches' rules can see.
         """
@@ -74,7 +76,11 @@ class Scheduler:
             with batch.predicting():
                 self._check_room(batch, shares[batch], rest, lost)
         _mark_bystanders_of_preemption(queue)
-        return self._snapshot.has_plugins or any(each.competes for each in doubtful)
+        if self._snapshot.has_plugins:
+            return queue
+        if not any(each.competes for each in doubtful):
+            return []
+        return with_their_rivals([each for each in queue if each.competes or each.contended], queue)
 
     def _known_to_fit(self, batch: Batch, lost: NodeSet, queued: Counter[Workload]) -> NodeSet | None:
         """`queued` says how many pods each workload has in the queue."""

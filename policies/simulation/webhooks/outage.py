@@ -1,7 +1,7 @@
 """Follows the webhooks through a loss: which go down, whose replacements they block, and which come back."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from podspread.policies.model import NodeSet, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -14,6 +14,8 @@ from podspread.policies.simulation.webhooks.webhook import Answer, Webhook
 from podspread.policies.workloads.health import Health, Peers, Quorum
 from podspread.policies.workloads.peers import find_peers
 from podspread.policies.workloads.workload import Workload
+
+_Refusals = dict[Backend, tuple[WebhookRefusal, ...]]
 
 
 class Backends:
@@ -30,10 +32,16 @@ class Backends:
             if nodes := {pod.node for pod in webhooks.pods_of(backend) if self._is_ready(pod)}:
                 self._by_node[min(nodes)].append((backend, nodes))
         self.quorums = _quorums(self.workloads, replicas, snapshot)
-        self._reading_objects = {
-            it for it in webhooks.backends if any(each.reads_the_object for each in it.webhooks)
+        self._selectors = {
+            each.objects for it in webhooks.backends for each in it.webhooks if each.objects.requirements
         }
-        self._refusals: dict[tuple[Backend, Hashable], tuple[WebhookRefusal, ...]] = {}
+        self._with_conditions = {
+            it for it in webhooks.backends if any(each.match_conditions for each in it.webhooks)
+        }
+        # Replicas that no selector tells apart share their refusals. A match condition may read any label.
+        self._by_traits: dict[Hashable, _Refusals] = {}
+        self._shared: dict[Variant, _Refusals] = {}
+        self._own: defaultdict[Variant, _Refusals] = defaultdict(dict)
 
     def lost_with(self, lost: NodeSet) -> list[Backend]:
         filed = (each for node in lost for each in self._by_node.get(node.name, ())) if self._by_node else ()
@@ -42,13 +50,22 @@ class Backends:
             it for it, peers in self.quorums.items() if it not in found and peers.stop_without(lost)
         ]
 
-    def refusals(self, backend: Backend, variant: Variant) -> tuple[WebhookRefusal, ...]:
-        """What keeps such a replica from a node while the backend is down."""
-        pod = variant.sample
-        key = backend, variant if backend in self._reading_objects else (pod.namespace, not pod.node)
-        if (found := self._refusals.get(key)) is None:
-            found = self._refusals[key] = tuple(self.webhooks.refusals_by(backend, self._requests_for(pod)))
+    def refusals(self, backends: Iterable[Backend], variant: Variant) -> list[WebhookRefusal]:
+        """What keeps such a replica from a node while the backends are down."""
+        if (shared := self._shared.get(variant)) is None:
+            shared = self._shared[variant] = self._by_traits.setdefault(self._traits(variant.sample), {})
+        found: list[WebhookRefusal] = []
+        for backend in backends:
+            known = self._own[variant] if backend in self._with_conditions else shared
+            if backend not in known:
+                known[backend] = tuple(self.webhooks.refusals_by(backend, self._requests_for(variant.sample)))
+            found += known[backend]
         return found
+
+    def _traits(self, pod: Pod) -> Hashable:
+        """All that a webhook without match conditions can tell about the pod's requests."""
+        labels = requests.creation(pod, self._snapshot).labels if self._selectors else ()
+        return pod.namespace, not pod.node, *(each.matches(it) for each in self._selectors for it in labels)
 
     def _requests_for(self, pod: Pod) -> list[Request]:
         if not pod.node:
@@ -76,10 +93,10 @@ class WebhookOutage:
 
     def refusal(self, variant: Variant) -> WebhookRefusal | None:
         """What blocks such a replica's replacement now. A sure refusal comes before a possible one."""
-        found = [each for backend in self.down for each in self._backends.refusals(backend, variant)]
-        for backend in self._back():  # It may have been down at the one moment at which it was asked.
+        found = self._backends.refusals(self.down, variant)
+        if self.lost:  # One that is back may have been down at the one moment at which it was asked.
             found += (
-                each for each in self._backends.refusals(backend, variant) if not each.request.is_retried
+                it for it in self._backends.refusals(self._back(), variant) if not it.request.is_retried
             )
         if not found:
             return None

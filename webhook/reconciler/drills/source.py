@@ -10,6 +10,7 @@ from podspread.policies.config.schema import Config
 from podspread.policies.model import Object, Owner, Pod
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.pauses import with_pauses
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.watch import Watch
 from podspread.webhook.reconciler.cache import ClusterCache, watched_kinds
@@ -55,7 +56,7 @@ class DrillSource:
         snapshot = Snapshot()
         for objects in listed.values():
             _sort_as_listed(objects)
-            for each in objects:
+            for each in with_pauses(objects, self.give_way):
                 snapshot.put(each)
         snapshot.programs = self.programs.of(cast(list[Pod], listed[kinds.POD]))
         return snapshot

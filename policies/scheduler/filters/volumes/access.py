@@ -13,15 +13,15 @@ class VolumeAccess(LastingFilter):
 
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
-        self._claims = Storage(snapshot).claims
-        self._users: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self._claims = snapshot.index(Storage).claims
+        self._users: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for pod in snapshot.placed_pods():
             if pod.volumes.claims:
                 self.placed(pod)
 
     def placed(self, pod: Pod) -> None:
-        for claim in pod.volumes.claims:
-            self._users[pod.namespace, claim].add(pod.name)
+        for claim in set(pod.volumes.claims):
+            self._users[pod.namespace, claim].append(pod.name)
 
     def removed(self, pod: Pod) -> None:
         for claim in set(pod.volumes.claims):

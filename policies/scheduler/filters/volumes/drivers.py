@@ -49,7 +49,7 @@ class VolumeDrivers(LastingFilter):
 
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
-        self._storage = Storage(snapshot)
+        self._storage = snapshot.index(Storage)
         self._drivers = Catalog(snapshot, CSI_DRIVER, _CsiDriver)
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:

@@ -53,7 +53,7 @@ class AttachLimits(LastingFilter):
 
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
-        self._storage = Storage(snapshot)
+        self._storage = snapshot.index(Storage)
         self._csi_nodes = Catalog(snapshot, CSI_NODE, CsiNode)
         self._free: dict[str, Gauge] = {}
         self._mounted: dict[str, set[Disk]] = {}

@@ -9,7 +9,7 @@ from podspread.policies.errors import CannotPredict
 from podspread.policies.kinds import Kind
 from podspread.policies.model import Pod
 from podspread.policies.scheduler.filters.catalog import Catalog, Fields, Metadata, Unschedulable, fields_of
-from podspread.policies.scheduler.view import ClusterView
+from podspread.policies.scheduler.view import ClusterView, Index
 
 # The scheduler counts a disk of an in-tree type against the CSI driver that has taken it over.
 SUCCESSORS = {
@@ -27,6 +27,8 @@ ZONE_LABELS = {
     for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
     for key in ("zone", "region")
 }
+
+_MOST_DECODED = 1024  # A decoded claim and its volume take 2 kB, and a drill reads every one.
 
 
 class ClaimSpec(Fields, frozen=True):
@@ -94,10 +96,15 @@ VOLUME = Kind(
 )
 
 
-class Storage:
+class Storage(Index):
+    """One for all filters, so that they share the decoded claims and volumes."""
+
+    kinds = (CLAIM, VOLUME)
+
     def __init__(self, snapshot: ClusterView) -> None:
-        self.claims = Catalog(snapshot, CLAIM, Claim)
-        self.volumes = Catalog(snapshot, VOLUME, Volume)
+        super().__init__(snapshot)
+        self.claims = Catalog(snapshot, CLAIM, Claim, most=_MOST_DECODED)
+        self.volumes = Catalog(snapshot, VOLUME, Volume, most=_MOST_DECODED)
 
     def bound_volume(self, pod: Pod, claim_name: str) -> Volume:
         """The volume behind one of the pod's claims. Raises Unschedulable or CannotPredict without one."""

@@ -23,7 +23,7 @@ class VolumeTopology(LastingFilter):
 
     def __init__(self, snapshot: ClusterView) -> None:
         super().__init__(snapshot)
-        self._storage = Storage(snapshot)
+        self._storage = snapshot.index(Storage)
 
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:
         unpredictable = None
