@@ -29,6 +29,7 @@ VALUES = {
         "two": {"spread": _SPREAD, "spot": {"minOnDemand": 2}},
         "share": {"spread": _SPREAD, "spot": {"minOnDemand": "30%"}},
         "room": {"spread": _SPREAD, "spot": {"minOnDemand": 1}, "rebalance": {"requestRoom": True}},
+        "evicting": {"spread": _SPREAD, "spot": {"minOnDemand": 1}, "rebalance": {"method": "evict"}},
         "back": {"spread": _SPREAD, "spot": {"minOnDemand": 1, "moveBack": True}},
     },
     "reconciler": {"maxMovesPerHour": 10_000, "maxRoomRequestsPerHour": 1000, "replicas": 1},

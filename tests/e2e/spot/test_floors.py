@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.spot import fleet as fleets
 from tests.e2e.spot.apps import Floor
-from tests.e2e.spot.fleet import CPUS, SPOT_NODES, Fleet
+from tests.e2e.spot.fleet import CPUS, NAMESPACE, SPOT_NODES, Fleet
 
 VALUES = fleets.VALUES
 
@@ -75,3 +75,11 @@ def test_every_floor_is_met_again_after_each_change_and_then_outlasts_all_spot_n
     assert survivors.pop("no-floor") == (0, 0)
     for name, (foretold, serving) in survivors.items():
         assert foretold == serving >= apps[name].floor > 0, name
+
+
+def test_evicting_first_meets_the_floor_too_and_its_dip_is_counted_as_ours(fleet):
+    fleet.cluster.kubelet.delay(NAMESPACE, ready_after=1)
+    web = fleet.deploy("web", ["as1", "bs4"], Floor(1), policy="evicting")
+    fleet.rest()
+    assert (web.moves(), len(web.our_dips), web.other_dips) == (1, 1, 0)
+    web.our_dips.clear()
