@@ -175,8 +175,15 @@ class Cluster:
             options["affinity"] = make.affinity(apart=[make.term(workload.name, HOSTNAME)])
         if workload.tolerates:
             options["tolerations"] = [_SPOT_TAINT]
-        build = scene.stateful_set if workload.stateful else scene.deployment
-        owner = build(workload.name, {"anywhere": len(workload.replicas)}, **options)
+        placed = {"anywhere": len(workload.replicas)}
+        if workload.stateful:
+            owner = scene.stateful_set(workload.name, placed, **options)
+        else:
+            owner = scene.add(
+                objects.deployment(workload.name, "shop", replicas=placed["anywhere"], **options)
+            )
+            owner["spec"]["strategy"] = {"type": "RollingUpdate"}
+            scene.revision(owner, f"hash{workload.name}", placed)  # A pin selects by the hash alone.
         if workload.annotated:
             owner["metadata"]["annotations"] = {names.MIN_ON_DEMAND: str(workload.minimum)}
         for replica, pod in zip(workload.replicas, scene.pods(workload.name), strict=True):
