@@ -19,6 +19,8 @@ def assumptions(workloads: list[Workload], simulation: Simulation) -> Iterator[s
         yield "some pods are on nodes that do not exist, and count as lost already: " + listed(
             deleted, most=3
         )
+    if waiting := [str(each.owner) for each in workloads if each.runs_nowhere]:
+        yield f"these are down already, as none of their pods has a node: {listed(waiting, most=3)}"
     backends = simulation.backends
     if unjudged := {each.name for each in backends.webhooks.unjudged}:
         yield (

@@ -10,7 +10,17 @@ from podspread.policies.findings.values import (
     ClusterAtRisk,
     Findings,
     NeedsService,
+    NotDrilled,
     Risk,
 )
 
-__all__ = ["AtRisk", "BlocksDrain", "ClusterAtRisk", "Findings", "NeedsService", "Risk", "find_risks"]
+__all__ = [
+    "AtRisk",
+    "BlocksDrain",
+    "ClusterAtRisk",
+    "Findings",
+    "NeedsService",
+    "NotDrilled",
+    "Risk",
+    "find_risks",
+]

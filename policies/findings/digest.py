@@ -9,6 +9,7 @@ from podspread.policies.config.schema import LossKind
 from podspread.policies.drills.cluster import ClusterFinding
 from podspread.policies.drills.report import Affected, Effect, Failure, Impact
 from podspread.policies.findings.values import AtRisk, ClusterAtRisk, NeedsService, Risk
+from podspread.policies.simulation.stuck import StuckReason
 
 _MOST_PEERS = 10
 _Finding = TypeVar("_Finding", AtRisk, NeedsService, ClusterAtRisk)
@@ -39,6 +40,7 @@ class Digest:
         self._at_risk = _Worst[AtRisk]()
         self._needs = _Worst[NeedsService]()
         self._cluster = _Worst[ClusterAtRisk]()
+        self.lacks_room: set[LossKind] = set()
 
     def add(self, loss: LossKind, failure: Failure) -> None:
         for effect in failure.effects:
@@ -46,6 +48,8 @@ class Digest:
                 severity = (-len(effect.stuck),) if risk is Risk.STUCK else effect.severity()
                 at_risk = _at_risk(effect, risk, loss, failure.domain)
                 self._at_risk.add((at_risk.workload, loss, risk), at_risk, (*severity, effect.contended))
+                if _lacks_room(at_risk):
+                    self.lacks_room.add(loss)
         for affected in failure.affected:
             if not affected.need.workload.is_job:
                 needs = _needs(affected, loss, failure.domain)
@@ -73,6 +77,11 @@ def _risks(effect: Effect) -> Iterator[Risk]:
         yield Risk.BUDGET
     if effect.stuck:
         yield Risk.STUCK
+
+
+def _lacks_room(finding: AtRisk) -> bool:
+    is_excused = finding.lone or finding.accepted
+    return not is_excused and any(each.reason is StuckReason.NO_ROOM for each, _ in finding.stuck)
 
 
 def _at_risk(effect: Effect, risk: Risk, loss: LossKind, domain: str) -> AtRisk:

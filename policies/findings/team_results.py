@@ -6,7 +6,7 @@ Nor does it repeat why a replica is stuck in the drill's words, which may name w
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from enum import Enum
 from itertools import chain
 
@@ -16,7 +16,15 @@ from podspread.policies import names
 from podspread.policies.config.schema import LossKind
 from podspread.policies.drains.report import TWO_BUDGETS
 from podspread.policies.drills.cluster import ClusterReason
-from podspread.policies.findings.values import AtRisk, BlocksDrain, Findings, NeedsService, Risk
+from podspread.policies.findings.values import (
+    AtRisk,
+    BlocksDrain,
+    Findings,
+    NeedsService,
+    NotDrilled,
+    Risk,
+    WhyNotDrilled,
+)
 from podspread.policies.model import OwnerRef
 from podspread.policies.reasons import listed
 from podspread.policies.simulation.stuck import Stuck, StuckReason
@@ -28,7 +36,7 @@ class Level(Enum):
     CLUSTER_STOPS = "fail", "critical"
     STOPS = "fail", "high"
     SUFFERS = "fail", "medium"
-    DEPENDS = "warn", "medium"
+    NOTABLE = "warn", "medium"
     MINOR = "warn", "low"
     ACCEPTED = "skip", "info"
 
@@ -41,6 +49,10 @@ class Result(msgspec.Struct, frozen=True, gc=False):
     level: Level
     message: str
     accepted: str | None
+
+    @property
+    def identity(self) -> Hashable:
+        return self.workload, self.policy, self.rule, self.subject
 
 
 _RANKS = {level: rank for rank, level in enumerate(Level)}
@@ -70,13 +82,18 @@ _ADVICE_FOR_A_TEAM = {  # Where the drill's own is for an administrator.
 _NOT_ALARMING = {StuckReason.WAITS_FOR_NODE, StuckReason.CANNOT_PREDICT}  # Every StatefulSet has the first.
 
 
-def results_by_namespace(findings: Findings) -> dict[str, list[Result]]:
+def results_of(findings: Findings) -> Iterator[Result]:
+    drains, passed_over = map(_blocks_drain, findings.blocks_drain), map(_not_drilled, findings.not_drilled)
+    return chain(_at_risk(findings), _needs(findings), drains, passed_over)
+
+
+def by_namespace(results: Iterable[Result]) -> dict[str, list[Result]]:
     """Each list has the worst first."""
     found = defaultdict(list)
-    for each in chain(_at_risk(findings), _needs(findings), map(_blocks_drain, findings.blocks_drain)):
+    for each in results:
         found[each.workload.namespace].append(each)
-    for results in found.values():
-        results.sort(key=lambda it: (_RANKS[it.level], it.workload, it.policy, it.rule, it.subject))
+    for of_one in found.values():
+        of_one.sort(key=lambda it: (_RANKS[it.level], it.workload, it.policy, it.rule, it.subject))
     return dict(found)
 
 
@@ -143,7 +160,7 @@ def _needs(findings: Findings) -> Iterator[Result]:
             f"{'needs' if each.declared else 'seems to need'}. Tell that Service's owners, or make it work "
             f"without the Service and say so in {names.NEEDS}."
         )
-        level = Level.DEPENDS if each.declared else Level.MINOR
+        level = Level.NOTABLE if each.declared else Level.MINOR
         yield _result(each, f"{each.loss}-loss", "needs", each.service, level, message)
 
 
@@ -158,8 +175,18 @@ def _blocks_drain(finding: BlocksDrain) -> Result:
     return _result(finding, "drain", rule, finding.budget, Level.SUFFERS, message)
 
 
+def _not_drilled(finding: NotDrilled) -> Result:
+    if finding.why is WhyNotDrilled.NO_POD:
+        message = "It is down already, as it has no pod on a node, so no loss is drilled. Its Events say why."
+        return _result(finding, "drill", "no-pod", "", Level.NOTABLE, message)
+    message = (
+        f"None of its nodes has a zone, so no zone's loss is drilled. If they have one, {_ASK} for labels."
+    )
+    return _result(finding, "drill", "no-zone", "", Level.MINOR, message)
+
+
 def _result(
-    finding: AtRisk | NeedsService | BlocksDrain,
+    finding: AtRisk | NeedsService | BlocksDrain | NotDrilled,
     policy: str,
     rule: str,
     subject: str,

@@ -77,6 +77,17 @@ class ClusterAtRisk(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     advice: str
 
 
+class WhyNotDrilled(StrEnum):
+    NO_POD = "NoPod"  # It wants replicas, and none has a node.
+    NO_ZONE = "NoZone"  # None of its nodes has a zone.
+
+
+class NotDrilled(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    workload: OwnerRef
+    why: WhyNotDrilled
+    accepted: str | None
+
+
 class Findings(msgspec.Struct, frozen=True, kw_only=True):
     """The same cluster gives the same findings, in the same order. Jobs have none."""
 
@@ -85,3 +96,7 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
     needs: tuple[NeedsService, ...] = ()
     blocks_drain: tuple[BlocksDrain, ...] = ()
     cluster: tuple[ClusterAtRisk, ...] = ()
+    not_drilled: tuple[NotDrilled, ...] = ()
+    lacks_room: tuple[LossKind, ...] = ()  # For a workload of several replicas whose risk is not accepted.
+    has_autoscaler: bool = False  # One that adds nodes. A provider's own may not show.
+    warnings: tuple[str, ...] = ()  # Those of `drill`. They may name any namespace.

@@ -20,6 +20,21 @@ def controllers_under(top: OwnerRef, snapshot: Snapshot) -> list[OwnerRef]:
     return [top, *(each.ref for each in snapshot.owned_by(top) if top_owner(each.ref, snapshot) == top)]
 
 
+def owners_without_pods(snapshot: Snapshot) -> list[OwnerRef]:
+    """The top owners that want replicas and have no pod, not even a Pending one."""
+    return [each.ref for each in snapshot.owners() if _has_no_pod(each, snapshot)]
+
+
+def _has_no_pod(owner: Owner, snapshot: Snapshot) -> bool:
+    if not owner.replicas or owner.terminating or top_owner(owner.ref, snapshot) != owner.ref:
+        return False
+    if any(map(snapshot.pods.controlled_by, controllers_under(owner.ref, snapshot))):
+        return False
+    # The input may lack the ReplicaSets between a Deployment and its pods.
+    selected = snapshot.pods.matching(owner.ref.namespace, owner.selector)
+    return not any(pod.controller and not snapshot.owner(pod.controller) for pod in selected)
+
+
 def available_since(pod: Pod, snapshot: Snapshot) -> float | None:
     """When the pod became available, or will after its owner's `minReadySeconds`. None if it is not Ready."""
     if pod.ready_since is None:

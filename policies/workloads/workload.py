@@ -57,6 +57,11 @@ class Workload(msgspec.Struct, eq=False):
     def is_job(self) -> bool:
         return is_job(self.owner)
 
+    @property
+    def runs_nowhere(self) -> bool:
+        """Whether no replica has a node. Never a Job or a pod with no controller, which often wait."""
+        return not (self.is_job or any(pod.node or not pod.controller for pod in self.replicas))
+
     def ready_without(self, lost: NodeSet) -> int:
         return sum(pod.ready_since is not None and pod.node not in lost for pod in self.replicas)
 

@@ -32,6 +32,14 @@ def cluster_loses(reason, loss="zone", values=1):
     return {f'cluster_at_risk{{loss="{loss}",reason="{reason}"}}': values}
 
 
+def lacks_room(autoscaler="false"):
+    return {f'cluster_lacks_room{{loss="zone",autoscaler="{autoscaler}"}}': 1}
+
+
+def not_drilled(reason):
+    return {f'workload_not_drilled{{{WEB},reason="{reason}"}}': 1}
+
+
 def blocks_drain(reason="DisruptionBudget", values=1):
     return {f'workload_blocks_drain{{{WEB},reason="{reason}"}}': values}
 

@@ -19,6 +19,7 @@ from tests.charts.promtool import (
     cluster_loses,
     drilled,
     labelled,
+    lacks_room,
     lone,
 )
 from tests.charts.rendering import MONITORING, render
@@ -120,6 +121,7 @@ EVERY_RISK = [
     at_risk("down"),
     at_risk("stuck", workload=DNS),
     blocks_drain(),
+    lacks_room(),
     *map(cluster_loses, ("DnsDown", "ControlPlaneDown", "WebhookDown")),
 ]
 
@@ -140,6 +142,8 @@ CASES += [
         ("WorkloadAtRisk",),
     ),
     Case("it would stay stuck", drilled() | at_risk("stuck"), HOUR, ("WorkloadWouldNotRecover",)),
+    Case("there is no headroom", drilled() | lacks_room(), HOUR, ("NoRoomToRecover",)),
+    Case("an autoscaler would add the room", drilled() | lacks_room("true"), HOUR),
     Case("it would only fall below its budget", drilled() | at_risk("budget"), HOUR),
     Case(
         "its many risks are one alert",
@@ -312,6 +316,7 @@ def test_a_change_of_leader_neither_resolves_an_alert_nor_raises_one():
             "ReplicasStacked",
             "WorkloadAtRisk",
             "DrainsBlocked",
+            "NoRoomToRecover",
             "DNSAtRisk",
             "ControlPlaneAtRisk",
             "AdmissionWebhookAtRisk",

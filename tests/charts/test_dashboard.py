@@ -17,13 +17,16 @@ from tests.charts.promtool import (
     cluster_loses,
     drilled,
     labelled,
+    lacks_room,
     lone,
+    not_drilled,
 )
 from tests.charts.rendering import MONITORING, render
 
 ZONE, NODE, SPOT = "Do we survive a zone?", "Do we survive a node?", "Do we survive a spot reclaim?"
 DRAINS, COUNTS = "Workloads that block every drain", "Workloads that a zone would hit"
 EXCUSED, NOT_DRILLED = "Only lone or accepted ones go down", "Unknown: not drilled"
+PARTLY = "Yes, but some are not drilled"
 UNKNOWN = dict.fromkeys((ZONE, NODE, SPOT, DRAINS), "Unknown")
 STALE, OMITTED = {TIMESTAMP: 30 * MINUTE}, {"drill_omitted_series": 3}
 
@@ -48,6 +51,9 @@ CASES = {
     "a quorum is lost": (drilled(spot=1) | at_risk("quorum", "spot"), {ZONE: "Yes", SPOT: "No"}),
     "DNS is lost": (drilled() | cluster_loses("DnsDown", "node"), {NODE: "No"}),
     "a workload only limps": (drilled() | at_risk("stuck") | at_risk("budget"), {ZONE: "Yes"}),
+    "there is no headroom": (drilled() | lacks_room("true"), {ZONE: "Not without more nodes", NODE: "Yes"}),
+    "a workload has no pod": (drilled() | not_drilled("NoPod"), {ZONE: PARTLY, NODE: PARTLY}),
+    "a workload is in no zone": (drilled() | not_drilled("NoZone"), {ZONE: PARTLY, NODE: "Yes"}),
     "a lone replica goes down": (drilled() | at_risk("down") | lone(WEB), {ZONE: EXCUSED}),
     "the loss is accepted": (drilled() | at_risk("down") | accepted(WEB), {ZONE: EXCUSED}),
     "a budget is shut": (drilled() | blocks_drain() | blocks_drain("TwoBudgets"), {DRAINS: 1}),
@@ -85,7 +91,7 @@ def test_a_drill_counts_for_longer_under_a_longer_interval():
 
 def test_lone_replicas_and_accepted_risks_are_counted_apart_and_listed():
     solo = 'namespace="shop",kind="Deployment",workload="solo"'
-    series = drilled() | OMITTED | at_risk("down") | at_risk("stuck", workload=solo)
+    series = drilled() | OMITTED | not_drilled("NoPod") | at_risk("down") | at_risk("stuck", workload=solo)
     series |= at_risk("down", workload=solo) | lone(solo) | at_risk("quorum", workload=DNS) | accepted(DNS)
     counts = [
         (it["expr"], HOUR, {"{}": 3 if "omitted" in it["legendFormat"] else 1})

@@ -11,6 +11,7 @@ WEBHOOK_CONFIGURATION = Kind(
     "mutatingwebhookconfigurations",
     namespaced=False,
 )
+CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles", namespaced=False)
 REPORT_KINDS = (  # The second is the first one's forerunner. Their fields are the same.
     Kind("openreports.io/v1alpha1", "Report", "reports"),
     Kind("wgpolicyk8s.io/v1alpha2", "PolicyReport", "policyreports"),

@@ -25,6 +25,8 @@ _GAUGES = {
     "workload_at_risk": "1 if a loss would leave it down, without a quorum, below its budget or stuck.",
     "workload_single_replica": "1 if it is at risk, and is one replica that is judged with no other.",
     "workload_blocks_drain": "1 if its PodDisruptionBudgets would block every drain.",
+    "workload_not_drilled": "1 if it has no pod on a node, or none in a zone, so no such loss touches it.",
+    "cluster_lacks_room": "1 if a loss would leave a workload of several replicas without room for them all.",
     "cluster_at_risk": "1 if a loss would take the cluster's DNS, its control plane or a webhook.",
     "drill_losses": "How many sets of nodes the last drill lost in turn.",
     "drill_omitted_series": "How many series of the last drill the bound on their number left out.",
@@ -111,6 +113,10 @@ def _drill_series(drill: Exported) -> Iterator[_Series]:
         yield "drill_losses", f'loss="{loss}"', count
     for loss, reason in drill.cluster:
         yield "cluster_at_risk", f'loss="{loss}",reason="{reason}"', 1
+    for loss in drill.lacks_room:
+        yield "cluster_lacks_room", f'loss="{loss}",autoscaler="{str(drill.has_autoscaler).lower()}"', 1
+    for top, reason in drill.not_drilled:
+        yield "workload_not_drilled", f'{_named(top)},reason="{reason}"', 1
     for top, loss, risk in drill.at_risk:
         yield "workload_at_risk", f'{_named(top)},loss="{loss}",risk="{risk}"', 1
     for top, reason in drill.blocks_drain:

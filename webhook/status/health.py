@@ -30,6 +30,7 @@ class Health:
     webhook_reached: bool | None = None
     certificate_expires: float | None = None
     leader: str | None = None
+    leads_since: float | None = None
     drilled_at: float | None = None
 
     def problem(self, message: str, advice: str) -> None:

@@ -1,6 +1,7 @@
-"""Whether a reconciler leads."""
+"""Whether a reconciler leads, and drills."""
 
 from podspread.policies.config.duration import format_duration
+from podspread.policies.config.schema import Config
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.release.lease import LeaseSpec, Timing, read_drilled_at, read_lease
 from podspread.webhook.installation import Installation
@@ -10,6 +11,7 @@ from podspread.webhook.status.pods import are_dry_runs, check_pods, look_at
 from podspread.webhook.status.taken_names import check_config_map_names, check_lease_name
 
 _LOOKS = 5  # A second apart, which spans two renewals.
+_DRILLS_MAY_LAG = 20 * 60
 
 
 def check_leader(api: Api, installation: Installation, health: Health, runtime: Runtime) -> bool:
@@ -22,13 +24,21 @@ def check_leader(api: Api, installation: Installation, health: Health, runtime: 
         lease = read_lease(api, installation)
         if held := lease if _is_fresh(lease, runtime.now()) else _renewal(api, installation, lease, runtime):
             health.leader = held.holder_identity.rpartition("_")[0] or held.holder_identity
-            health.drilled_at = read_drilled_at(api, installation)
+            health.leads_since, health.drilled_at = held.acquired_at, read_drilled_at(api, installation)
         else:
             check_lease_name(api, installation, health)
             age = max(runtime.now() - lease.renewed_at, 0) if lease.renewed_at else None
             since = "yet" if age is None else f"for {format_duration(age if age < 120 else age // 60 * 60)}"
             health.problem(f"no reconciler has led {since}", look_at(installation, "reconciler"))
     return True
+
+
+def check_drills(config: Config, installation: Installation, health: Health, now: float) -> None:
+    """Call it after `check_leader`. Drills are as late here as they are for PodspreadDrillsStopped."""
+    settings, since = config.reconciler.drill, health.drilled_at or health.leads_since
+    if settings.enabled and since and now - since > 2 * settings.interval + _DRILLS_MAY_LAG:
+        age = format_duration((now - since) // 60 * 60)
+        health.problem(f"the leader has finished no drill for {age}", look_at(installation, "reconciler"))
 
 
 def _is_fresh(lease: LeaseSpec, now: float) -> bool:

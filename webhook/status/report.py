@@ -17,7 +17,7 @@ from podspread.webhook.runtime import Runtime
 from podspread.webhook.status.choice import Choice
 from podspread.webhook.status.health import Health
 from podspread.webhook.status.holds import check_emergency_stop, check_ledger, note_back_offs, note_pauses
-from podspread.webhook.status.leader import check_leader
+from podspread.webhook.status.leader import check_drills, check_leader
 from podspread.webhook.status.surged_pods import check_surged_pods
 from podspread.webhook.status.webhook import check_webhook
 
@@ -43,6 +43,8 @@ def status_of(
     if reconciles:
         check_emergency_stop(api, installation, health)
         note_pauses(api, installation, health, namespace)
+    if reconciles and config:
+        check_drills(config, installation, health, now)
     if reconciles and config and ledger:
         check_ledger(ledger, config, installation, health, now)
         note_back_offs(ledger, health, namespace, now)

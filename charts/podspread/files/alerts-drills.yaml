@@ -48,6 +48,15 @@
     summary: "{{ $labels.namespace }}/{{ $labels.workload }} would go down or lose its quorum with one zone, one node or the spot nodes."
     description: "`podspread drill {{ $labels.namespace }}/{{ $labels.workload }}` names the loss, and what would help."
 
+# One alert for all the workloads, as the remedy is one. A cluster with an autoscaler is meant to have no spare room.
+- alert: PodspreadNoRoomToRecover
+  expr: max by (cluster) (FOUND(podspread_cluster_lacks_room{autoscaler="false"}) UNLESS_SINGLE_DOMAIN)
+  for: THREE_DRILLS
+  labels: {severity: warning}
+  annotations:
+    summary: After losing one zone, one node or the spot nodes, the other nodes would lack room for the lost replicas.
+    description: "`podspread drill` names the workloads, and the nodes to add."
+
 # Only for information: it goes on working, and every StatefulSet with zonal disks has a replica that would wait for its zone.
 - alert: PodspreadWorkloadWouldNotRecover
   expr: >-

@@ -34,7 +34,11 @@ validations:
   {{- range list "finalizers" "ownerReferences" }}
   - message: podspread may not change a report's {{ . }}
     expression: >-
-      object == null || dyn(object).metadata.?{{ . }}.orValue([]) ==
-      (oldObject == null ? [] : dyn(oldObject).metadata.?{{ . }}.orValue([]))
+      object == null || oldObject == null || dyn(object).metadata.?{{ . }}.orValue([]) == dyn(oldObject).metadata.?{{ . }}.orValue([])
   {{- end }}
+  - message: podspread may create a report only with no finalizer, and with its readers' ClusterRole as the owner
+    expression: >-
+      oldObject != null || (!has(dyn(object).metadata.finalizers) && size(dyn(object).metadata.?ownerReferences.orValue([])) == 1 &&
+      dyn(object).metadata.ownerReferences.all(it, it.kind == "ClusterRole" && it.name == "{{ $name }}-report-reader" &&
+      !has(it.blockOwnerDeletion)))
 {{- end -}}

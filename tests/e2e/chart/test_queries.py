@@ -75,6 +75,7 @@ def stage(cluster):
     watch = {"mode": "observe", "spread": {"zone": {"topologyKey": objects.ZONE}}}
     cluster.place(objects.deployment("dns", "kube-system", labels={"k8s-app": "kube-dns"}), {"b1": 1})
     cluster.create(objects.budget("dns", "kube-system", maxUnavailable=0))
+    cluster.place(objects.deployment("tight", cluster.add_namespace("blog"), cpu="9"), {"a1": 1, "b1": 1})
     release = cluster.install(
         {"policies": {"watch": watch, "dns": None}, "reconciler": {"drill": {"interval": "1s"}}}
     )
@@ -153,6 +154,7 @@ def test_every_alert_reads_series_that_exist_and_only_the_true_ones_are_pending(
         wait_for(lambda name=name: prometheus.query(name), name)
     true = {"ReplicasStacked": "held", "WorkloadPauseLeftOn": "held", "SkewNotRepaired": "seen"}
     true |= {"PodNotPutBack": None, "DNSAtRisk": None, "DrainsBlocked": "dns"}
+    true |= {"NoRoomToRecover": None, "WorkloadWouldNotRecover": "tight"}
     # The sandbox runs all of the chart's pods on one node.
     own = {("PodspreadWorkloadAtRisk", f"podspread-{it}") for it in ("webhook", "reconciler")}
     expected = own | {(f"Podspread{alert}", workload) for alert, workload in true.items()}

@@ -62,5 +62,9 @@ def test_a_report_appears_is_not_rewritten_and_goes_with_its_finding_or_the_rele
     wait_for(lambda: not report("shop"))
     assert report("blog")
     assert [it for it in cluster.audit.forbidden() if "podspread" in it.user] == []
+    release.upgrade(QUICK | {"reconciler": {"enabled": False}})
+    wait_for(lambda: not report("blog"), "the garbage collector", timeout=90)
+    release.upgrade(QUICK)
+    wait_for(lambda: report("blog"))
     release.uninstall()
     assert report("blog") is None

@@ -202,10 +202,14 @@ def test_the_policies_do_not_bind_other_users(installed, reconciler):
 def test_the_reconciler_may_write_its_own_report_and_no_other(installed, reconciler, kind):
     cluster, _ = installed
     ours = {"app.kubernetes.io/managed-by": "podspread", "podspread.dev/installation": "podspread"}
-    owner = {"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "1"}
+    role = cluster.api.get("ClusterRole", "podspread-report-reader")
+    owner = {key: role[key] for key in ("apiVersion", "kind")} | {
+        it: role["metadata"][it] for it in ("name", "uid")
+    }
 
     def report(metadata=None, **fields):
-        metadata = {"name": "podspread", "namespace": "shop", "labels": ours} | (metadata or {})
+        usual = {"name": "podspread", "namespace": "shop", "labels": ours, "ownerReferences": [owner]}
+        metadata = usual | (metadata or {})
         return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata} | fields
 
     def send(method, body):
@@ -225,7 +229,8 @@ def test_the_reconciler_may_write_its_own_report_and_no_other(installed, reconci
         report(results=[{"source": "scanner"}]),
         report(source="scanner"),
         report({"finalizers": ["a.test/b"]}),
-        report({"ownerReferences": [owner]}),
+        report({"ownerReferences": []}),
+        report({"ownerReferences": [owner | {"name": "view"}]}),
     ):
         assert "podspread may" in send("PATCH", harmful)
 

@@ -130,3 +130,47 @@ def test_a_budget_that_podspread_evacuates_past_blocks_no_drain():
     guard(scene, "web", maxUnavailable=0)
 
     assert blocking(scene, configuration=config(rebalance={"method": "auto", "evacuate": True})) == []
+
+
+def test_what_no_loss_touches_is_named_rather_than_taken_for_safe():
+    scene = three_zones()
+    scene.node("x1", zone=None)
+    scene.deployment("web", {"a1": 1, "x1": 1})
+    scene.deployment("idle", {})
+    scene.pod("task", "")
+    scene.deployment("podless", {})["spec"]["replicas"] = 2
+    scene.deployment("huge", {"": 2}, cpu="64", nodeSelector={ZONE: "a"})
+    scene.deployment("zoneless", {"x1": 2})
+
+    found = find(scene)
+
+    assert [(it.workload.name, it.why) for it in found.not_drilled] == [
+        ("huge", "NoPod"),
+        ("podless", "NoPod"),
+        ("zoneless", "NoZone"),
+    ]
+    assert [it.rpartition(": ")[2] for it in found.warnings] == ["x1", "Deployment shop/huge"]
+
+
+@pytest.mark.parametrize(
+    ("placed", "options", "expected"),
+    [
+        (SPREAD, {"cpu": "9"}, ("node", "zone")),
+        (SPREAD, {"cpu": "8"}, ()),
+        (SPREAD, {"cpu": "9", "annotations": {"podspread.dev/accept-risk": "a demo"}}, ()),
+        (SPREAD, {"affinity": make.affinity(apart=[make.term("web")])}, ()),
+    ],
+)
+def test_the_cluster_lacks_room_only_if_that_is_why_a_replica_is_stuck(placed, options, expected):
+    scene = Scene(*SPREAD)
+    scene.deployment("web", placed, **options)
+
+    assert find(scene).lacks_room == expected
+
+
+def test_karpenter_and_cluster_autoscaler_are_seen():
+    plain, karpenter, classic = three_zones(), three_zones(), three_zones()
+    karpenter.node("a3", labels={"karpenter.sh/nodepool": "default"})
+    classic.deployment("aws-cluster-autoscaler", {"a1": 1})
+
+    assert [find(each).has_autoscaler for each in (plain, karpenter, classic)] == [False, True, True]

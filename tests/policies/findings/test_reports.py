@@ -12,7 +12,7 @@ from podspread.policies.config.schema import LossKind
 from podspread.policies.eviction.context import Context
 from podspread.policies.findings import find_risks
 from podspread.policies.findings.reports import MOST_RESULTS, report_content
-from podspread.policies.findings.team_results import _WHY_STUCK, results_by_namespace
+from podspread.policies.findings.team_results import _WHY_STUCK, by_namespace, results_of
 from podspread.policies.simulation.stuck import StuckReason
 from tests import builders as make
 from tests.policies.drills.drilling import NO_POLICIES, three_zones
@@ -29,7 +29,7 @@ def find(scene):
 
 
 def reports(scene, *, stored=None, now=NOW):
-    found = results_by_namespace(find(scene))
+    found = by_namespace(results_of(find(scene)))
     return {name: report_content(it, stored=stored or {}, now=now) for name, it in found.items()}
 
 
@@ -112,6 +112,15 @@ LEVELS = {
         ["drain budget fail medium", "node-loss budget fail medium", "zone-loss budget fail medium"],
     ),
     "two budgets": (lambda it: guarded(it, "one", "two", allowed=1), ["drain two-budgets fail medium"]),
+    "no pod": (lambda it: it.deployment("web", {})["spec"].update(replicas=2), ["drill no-pod warn medium"]),
+    "no zone": (
+        lambda it: [
+            it.node("x1", zone=None),
+            it.node("x2", zone=None),
+            it.deployment("web", {"x1": 1, "x2": 1}),
+        ],
+        ["drill no-zone warn low"],
+    ),
     "a need": (needing, ["zone-loss needs warn medium"]),
 }
 
@@ -255,7 +264,7 @@ def test_a_report_names_nothing_of_another_namespace_but_a_needed_service_or_a_b
     for seed in range(60):
         scene = tenants(random.Random(seed))
         found = find(scene)
-        for team, of_team in results_by_namespace(found).items():
+        for team, of_team in by_namespace(results_of(found)).items():
             others = re.compile("|".join(each for each in TEAMS if each != team))
             stuck = [it for each in found.at_risk if each.workload.namespace == team for it, _ in each.stuck]
             withheld |= {it.reason for it in stuck if others.search(it.message + it.advice)}

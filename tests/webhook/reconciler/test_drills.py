@@ -14,7 +14,7 @@ from tests import builders as make
 from tests.policies.drains.asking import guard
 from tests.policies.drills.drilling import running, service, three_zones
 from tests.policies.drills.gates import add_webhook
-from tests.policies.scenes import config, reference
+from tests.policies.scenes import Scene, config, reference
 from tests.sandbox import objects
 from tests.webhook.reconciler.drilling import DrillingWorld, exported_risks, risks_in
 from tests.webhook.reconciler.world import MINUTE, stacked
@@ -320,3 +320,16 @@ def test_a_cluster_without_nodes_counts_as_not_drilled():
     world.process.runtime.run_threads()
 
     assert [each.value for each in world.samples("drill_losses")] == [0, 0, 0]
+
+
+def test_a_lack_of_room_and_what_is_not_drilled_are_exported_and_a_warning_is_logged_once(capsys):
+    scene = Scene(*SPREAD)
+    scene.add(objects.namespace("shop"))
+    scene.deployment("web", SPREAD, cpu="9")
+    scene.deployment("huge", {"": 2}, cpu="64")
+    world = DrillingWorld(scene, drilling())
+    world.run(11 * MINUTE)
+
+    assert world.metric("cluster_lacks_room", loss="zone", autoscaler="false") == 1
+    assert world.metric("workload_not_drilled", workload="huge", reason="NoPod") == 1
+    assert capsys.readouterr().err.count("has a node: Deployment shop/huge") == 1

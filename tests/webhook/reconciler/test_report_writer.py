@@ -5,7 +5,7 @@ import json
 import pytest
 
 from podspread.policies.config.schema import LossKind
-from podspread.policies.findings import Findings, NeedsService
+from podspread.policies.findings import Findings, NeedsService, steady
 from podspread.policies.model import OwnerRef
 from podspread.webhook.cleanup import delete_reports
 from podspread.webhook.cluster.api import Api
@@ -71,6 +71,11 @@ def logged(capsys):
     return [json.loads(line) for line in capsys.readouterr().err.splitlines()]
 
 
+@pytest.fixture(autouse=True)
+def believing_each_drill(monkeypatch):
+    monkeypatch.setattr(steady, "PATIENCE", 1)
+
+
 @pytest.fixture
 def cluster():
     cluster = Cluster(NOW)
@@ -101,6 +106,19 @@ def test_only_what_has_changed_is_written_and_what_no_longer_holds_is_removed(cl
     assert writes(leader.drilled("shop", "blog")) == [("PATCH", "blog")]
     assert writes(leader.drilled("blog", service="data/cache")) == [("PUT", "blog"), ("DELETE", "shop")]
     assert "data/cache" in cluster.report("blog")["results"][0]["message"]
+
+
+def test_only_what_three_drills_in_a_row_find_changes_a_report(cluster, leader, monkeypatch):
+    monkeypatch.undo()
+
+    for rollout in (["shop", "blog"], ["shop", "blog"], ["shop"], [], [], ["shop"]):
+        assert writes(leader.drilled(*rollout)) == []
+    assert [writes(leader.drilled("blog")) for _ in range(4)] == [
+        [],
+        [],
+        [("PATCH", "blog"), ("DELETE", "shop")],
+        [],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +238,7 @@ def test_nothing_is_sent_for_as_long_as_the_server_has_asked(cluster):
 def test_thousands_of_namespaces_are_written_at_a_steady_pace(cluster):
     requests = Replica(cluster).drilled(*(f"team{number}" for number in range(3000)), seconds=10)
 
-    assert 100 < len(requests) <= 205
+    assert 200 < len(requests) <= 305
 
 
 def test_every_namespace_gets_its_turn_when_findings_change_faster_than_they_are_written(cluster):

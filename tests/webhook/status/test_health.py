@@ -8,7 +8,7 @@ from podspread.policies import names
 from podspread.policies.moves.ledger import Ledger
 from podspread.webhook.cluster.errors import ClusterError
 from podspread.webhook.cluster.kinds import REPORT_KINDS
-from tests.policies.scenes import NOW
+from tests.policies.scenes import NOW, ago
 from tests.webhook.reconciler.fake_api import status
 from tests.webhook.reconciler.fake_cluster import HOME
 from tests.webhook.reconciler.surging import in_phase, is_put_back, leaving, surging
@@ -258,3 +258,25 @@ def test_it_says_when_the_leader_last_drilled(installed, noted, shown):
 
     assert installed.healthy()["lastDrill"] == shown
     assert ("last drill " in installed.command(exits=0)) == bool(shown)
+
+
+@pytest.mark.parametrize(
+    ("drill", "drilled_ago", "is_problem"),
+    [
+        ("{}", 29 * MINUTE, False),
+        ("{}", 31 * MINUTE, True),
+        ("{}", None, True),
+        ("{interval: 1h}", None, False),
+        ("{enabled: false}", None, False),
+    ],
+)
+def test_drills_that_have_stopped_are_a_problem(installed, drill, drilled_ago, is_problem):
+    installed.configure(f"reconciler: {{drill: {drill}}}")
+    noted = {"podspread.dev/drilled-at": drilled_ago and str(int(NOW - drilled_ago))}
+    lease = installed.cluster.get("Lease", "podspread", "podspread")
+    installed.cluster.patch(lease, {"metadata": {"annotations": noted}, "spec": {"acquireTime": ago(HOUR)}})
+
+    if is_problem:
+        assert installed.problem().startswith("the leader has finished no drill for ")
+    else:
+        assert installed.healthy()["problems"] == []

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 
 from podspread.policies import kinds
 from podspread.policies.kinds import Kind
-from podspread.policies.model import Owner
 from podspread.policies.reasons import listed
 from podspread.policies.scheduler.filters.devices import api as devices
 from podspread.policies.scheduler.filters.volumes import AttachLimits, VolumeDrivers
 from podspread.policies.scheduler.filters.volumes.storage import claim_names
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.workloads.owners import controllers_under, top_owner
+from podspread.policies.workloads.owners import owners_without_pods
 
 _FOR_VOLUMES = {*AttachLimits.kinds, *VolumeDrivers.kinds}
 _FOR_DEVICES = {devices.SLICE, devices.CLASS, devices.CLAIM, devices.TEMPLATE, devices.TAINT_RULE}
@@ -26,17 +25,14 @@ def gaps_in(snapshot: Snapshot, also: Iterable[Kind], *, is_file: bool) -> Itera
     for cause, unlisted in by_cause.items():
         yield f"{_plurals(unlisted)} could not be listed ({cause}), so what needs them is not predicted"
     if not is_file:
+        yield from _about_podless(snapshot, advice="Their Events say why")
         return
     if not (populated := list(snapshot.pods.namespaces())):
         yield "the input has no running pods; make it with `kubectl get ...,pods -A`"
         return
     if absent:
         yield _about_absent(absent, populated)
-    if podless := [str(each.ref) for each in snapshot.owners() if _has_no_pod(each, snapshot)]:
-        yield (
-            f"these want replicas but have no pod, and so are not judged: {listed(podless, most=3)}. Give "
-            "manifests to --apply, and not to --cluster"
-        )
+    yield from _about_podless(snapshot, advice="Give manifests to --apply, and not to --cluster")
     if not any(node.ready for node in snapshot.nodes):
         yield "no node of the input has the condition Ready, so no pod can move"
     lacking = sorted(name for name in populated if not snapshot.namespace(name))
@@ -49,14 +45,10 @@ def unlisted_in_use(snapshot: Snapshot, also: Iterable[Kind]) -> list[Kind]:
     return _needed(list(filter(snapshot.why_unlisted, kinds.distinct((*snapshot.kinds, *also)))), snapshot)
 
 
-def _has_no_pod(owner: Owner, snapshot: Snapshot) -> bool:
-    if not owner.replicas or owner.terminating or top_owner(owner.ref, snapshot) != owner.ref:
-        return False
-    if any(map(snapshot.pods.controlled_by, controllers_under(owner.ref, snapshot))):
-        return False
-    # The input may lack the ReplicaSets between a Deployment and its pods.
-    selected = snapshot.pods.matching(owner.ref.namespace, owner.selector)
-    return not any(pod.controller and not snapshot.owner(pod.controller) for pod in selected)
+def _about_podless(snapshot: Snapshot, *, advice: str) -> Iterator[str]:
+    if podless := owners_without_pods(snapshot):
+        named = listed(map(str, podless), most=3)
+        yield f"these want replicas but have no pod, and so are not judged: {named}. {advice}"
 
 
 def _about_absent(absent: list[Kind], populated: list[str]) -> str:

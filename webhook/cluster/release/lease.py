@@ -50,6 +50,11 @@ class LeaseSpec(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True)
         """By the holder's clock. Zero if it never was."""
         return datetime.fromisoformat(self.renew_time).timestamp() if self.renew_time else 0
 
+    @property
+    def acquired_at(self) -> float:
+        """Likewise."""
+        return datetime.fromisoformat(self.acquire_time).timestamp() if self.acquire_time else 0
+
 
 class _Lease(msgspec.Struct, frozen=True):
     metadata: dict[str, Any]

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from podspread.policies.kinds import Kind
 from podspread.webhook.cluster.api import Api, ClusterError, Json, read_as
-from podspread.webhook.cluster.kinds import REPORT_KINDS
+from podspread.webhook.cluster.errors import suppress_status
+from podspread.webhook.cluster.kinds import CLUSTER_ROLE, REPORT_KINDS
 from podspread.webhook.cluster.objects import Metadata, Object, identity_of
 from podspread.webhook.cluster.ownership import OUR_LABELS
 from podspread.webhook.installation import INSTALLATION_LABEL, Installation
@@ -57,7 +58,7 @@ class ReportStore:
         if over:
             written = self._api.update(kind, {"metadata": over.metadata, **content})
         else:
-            metadata = {"name": self._name, "labels": self._labels}
+            metadata = {"name": self._name, "labels": self._labels, "ownerReferences": self._owners()}
             written = self._api.apply(kind, {"metadata": metadata, **content}, namespace=namespace)
         return identity_of(written).resource_version
 
@@ -67,6 +68,17 @@ class ReportStore:
         if not found or not self._is_ours(metadata := _metadata(found)):
             return False
         return self._api.delete(kind, self._name, namespace=namespace, uid=metadata.uid)
+
+    def _owners(self) -> list[dict[str, str]]:
+        """The chart has this role only while reports are written. So Kubernetes deletes them when no
+        reconciler is left to. Without the chart, they have no owner.
+        """
+        name = f"{self._name}-report-reader"
+        with suppress_status(403):
+            if found := self._api.metadata(CLUSTER_ROLE, name):
+                kind = {"apiVersion": CLUSTER_ROLE.api_version, "kind": CLUSTER_ROLE.name}
+                return [kind | {"name": name, "uid": _metadata(found).uid}]
+        return []
 
     def _is_ours(self, metadata: Metadata) -> bool:
         return self._labels.items() <= metadata.labels.items()

@@ -38,6 +38,7 @@ class Driller:
         self._last = Exported()
         self._due_at = self._forget_at = -math.inf
         self._told_of_wait = False
+        self._warnings: tuple[str, ...] = ()
 
     def start(self) -> None:
         self._env.runtime.repeat("drills", self._work)
@@ -78,6 +79,10 @@ class Driller:
         self._last = exported(findings, at=runtime.now())
         seconds = round(runtime.monotonic() - now, 2)
         log("drilled", risks=len(findings.at_risk), seconds=seconds, cpuSeconds=round(took, 2))
+        for each in findings.warnings:
+            if each not in self._warnings:
+                log("drill warns", level="warning", warning=each)
+        self._warnings = findings.warnings
         self._drilled(findings)
 
     def _has_whole_cluster(self) -> bool:

@@ -1,4 +1,4 @@
-"""Brings each namespace's report into line with the last drill, on a thread of its own.
+"""Brings each namespace's report into line with the last drills, on a thread of its own.
 
 A round lists the reports' versions, and then visits the namespaces in which something has changed, one at a
 time. The reports themselves are the only state, so a new leader reads each once and writes none.
@@ -12,7 +12,8 @@ from typing import NamedTuple
 from podspread.policies.backoff import Backoff
 from podspread.policies.findings import Findings
 from podspread.policies.findings.reports import report_content
-from podspread.policies.findings.team_results import Result, results_by_namespace
+from podspread.policies.findings.steady import SteadyResults
+from podspread.policies.findings.team_results import Result, by_namespace, results_of
 from podspread.policies.kinds import Kind
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.release.report_store import ReportStore
@@ -59,7 +60,8 @@ class ReportWriter:
 
     def _forget(self) -> None:
         self._published.clear()
-        self._findings = Findings(losses={})
+        self._steady = SteadyResults()
+        self._wanted: dict[str, list[Result]] = {}
         self._verified: dict[str, _Verified] = {}  # By namespace.
         self._visits: deque[_Visit] = deque()
         self._refused: set[str] = set()  # The namespaces whose last visit failed.
@@ -114,7 +116,7 @@ class ReportWriter:
             self._failed_rounds = 0
         self._round_due, self._round_failed, self._round_logged = math.inf, False, False
         if self._published:
-            self._findings = self._published.pop()
+            self._wanted = by_namespace(self._steady.after_a_drill(results_of(self._published.pop())))
         visits = list(self._plan(self._stored()))
         self._refused &= {each.namespace for each in visits}
         # However often drills come, every namespace gets its turn, and none waits behind one that refuses.
@@ -131,7 +133,7 @@ class ReportWriter:
             raise
 
     def _plan(self, stored: dict[Kind, dict[str, str]]) -> Iterator[_Visit]:
-        wanted = results_by_namespace(self._findings) if stored else {}
+        wanted = self._wanted if stored else {}
         self._verified = {name: it for name, it in self._verified.items() if name in wanted}
         for namespace in sorted(set(wanted).union(*stored.values())):
             best, results = next(iter(stored)), wanted.get(namespace, [])

@@ -14,6 +14,7 @@
 {{- include "podspread.reportRules" (list . "get" "list" "delete") }}
 {{- if include "podspread.writesReports" . }}
 {{- include "podspread.reportRules" (list . "create" "patch" "update") }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [{{ include "podspread.fullname" . }}-report-reader], verbs: [get]}
 {{- end }}
 {{- if $surge.planned }}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}

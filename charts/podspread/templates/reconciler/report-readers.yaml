@@ -1,4 +1,5 @@
-{{- /* Neither CRD comes with a role. This one opens no other tool's reports, which may list vulnerabilities. */}}
+{{- /* Neither CRD comes with a role. This one opens no other tool's reports, which may list vulnerabilities.
+It owns the reports, so they go when it does. */}}
 {{- if include "podspread.writesReports" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,0 +1,29 @@
+"""Keeps a rollout out of the reports. Each change of one is a write, and may be a notification."""
+
+from collections.abc import Hashable, Iterable
+
+from podspread.policies.findings.team_results import Result
+
+PATIENCE = 3  # As for the alerts, which also stay quiet if two drills catch one rollout.
+
+
+class SteadyResults:
+    """A result comes, changes or goes once PATIENCE drills in a row differ. The first drill is believed."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Result] | None = None
+        self._differing: dict[Hashable, int] = {}
+
+    def after_a_drill(self, results: Iterable[Result]) -> list[Result]:
+        found = {each.identity: each for each in results}
+        if self._results is None:
+            self._results = found
+        steady, before, self._differing = self._results, self._differing, {}
+        for key in [it for it in steady.keys() | found.keys() if steady.get(it) != found.get(it)]:
+            if (drills := before.get(key, 0) + 1) < PATIENCE:
+                self._differing[key] = drills
+            elif key in found:
+                steady[key] = found[key]
+            else:
+                del steady[key]
+        return list(steady.values())
