@@ -4,13 +4,15 @@ from collections.abc import Hashable, Iterable
 
 from podspread.policies.findings.team_results import Result
 
-PATIENCE = 3  # As for the alerts, which also stay quiet if two drills catch one rollout.
+_MOST_DOUBTED = 2  # As for the alerts, which also stay quiet if two drills catch one rollout.
+_LONGEST_DOUBT = 600  # However rare drills are, a risk that one has found is not kept back for longer.
 
 
 class SteadyResults:
-    """A result comes, changes or goes once PATIENCE drills in a row differ. The first drill is believed."""
+    """A result comes, changes or goes once a few drills in a row differ. The first drill is believed."""
 
-    def __init__(self) -> None:
+    def __init__(self, interval: float) -> None:
+        self._doubted = min(_MOST_DOUBTED, _LONGEST_DOUBT // interval)
         self._results: dict[Hashable, Result] | None = None
         self._differing: dict[Hashable, int] = {}
 
@@ -20,7 +22,7 @@ class SteadyResults:
             self._results = found
         steady, before, self._differing = self._results, self._differing, {}
         for key in [it for it in steady.keys() | found.keys() if steady.get(it) != found.get(it)]:
-            if (drills := before.get(key, 0) + 1) < PATIENCE:
+            if (drills := before.get(key, 0) + 1) <= self._doubted:
                 self._differing[key] = drills
             elif key in found:
                 steady[key] = found[key]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from podspread.policies.config.schema import LossKind
-from podspread.policies.findings import Findings, NeedsService, steady
+from podspread.policies.findings import Findings, NeedsService
 from podspread.policies.model import OwnerRef
 from podspread.webhook.cleanup import delete_reports
 from podspread.webhook.cluster.api import Api
@@ -40,7 +40,7 @@ class Cluster(FakeApi):
 class Replica:
     def __init__(self, cluster, *, name="podspread", dry_run=False, **drill):
         self.cluster, self.runtime, self.leading = cluster, VirtualRuntime(cluster), True
-        settings = config({"reconciler": {"drill": drill}})
+        settings = config({"reconciler": {"drill": {"interval": "1h"} | drill}})  # Each drill is believed.
         where = Installation(name=name)
         env = Environment(Api(cluster), where, settings, self.runtime, lambda: self.leading, dry_run)
         self.writer = ReportWriter(env)
@@ -69,11 +69,6 @@ def writes_in(namespace):
 
 def logged(capsys):
     return [json.loads(line) for line in capsys.readouterr().err.splitlines()]
-
-
-@pytest.fixture(autouse=True)
-def believing_each_drill(monkeypatch):
-    monkeypatch.setattr(steady, "PATIENCE", 1)
 
 
 @pytest.fixture
@@ -108,8 +103,9 @@ def test_only_what_has_changed_is_written_and_what_no_longer_holds_is_removed(cl
     assert "data/cache" in cluster.report("blog")["results"][0]["message"]
 
 
-def test_only_what_three_drills_in_a_row_find_changes_a_report(cluster, leader, monkeypatch):
-    monkeypatch.undo()
+def test_only_what_three_drills_in_a_row_find_changes_a_report(cluster):
+    leader = Replica(cluster, interval="5m")
+    leader.drilled("shop")
 
     for rollout in (["shop", "blog"], ["shop", "blog"], ["shop"], [], [], ["shop"]):
         assert writes(leader.drilled(*rollout)) == []
@@ -119,6 +115,14 @@ def test_only_what_three_drills_in_a_row_find_changes_a_report(cluster, leader, 
         [("PATCH", "blog"), ("DELETE", "shop")],
         [],
     ]
+
+
+@pytest.mark.parametrize(("interval", "drills"), [("10s", 3), ("5m", 3), ("10m", 2), ("11m", 1), ("24h", 1)])
+def test_a_new_risk_is_kept_back_for_at_most_ten_minutes(cluster, interval, drills):
+    leader = Replica(cluster, interval=interval)
+    leader.drilled()
+
+    assert [bool(writes(leader.drilled("shop"))) for _ in range(drills)] == [False] * (drills - 1) + [True]
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ class ReportWriter:
 
     def _forget(self) -> None:
         self._published.clear()
-        self._steady = SteadyResults()
+        self._steady = SteadyResults(self._env.config.reconciler.drill.interval)
         self._wanted: dict[str, list[Result]] = {}
         self._verified: dict[str, _Verified] = {}  # By namespace.
         self._visits: deque[_Visit] = deque()
