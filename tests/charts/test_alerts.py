@@ -64,6 +64,7 @@ def moves(result, values):
 
 
 REPAIRABLE = {f'workload_repairable{{{WEB},policy="default"}}': 1}
+BELOW_FLOOR = {f"workload_below_floor{{{WEB}}}": 2}
 NOT_REPAIRABLE = dict.fromkeys(REPAIRABLE, 0)
 GATED = 'gated_pod_age_seconds{namespace="shop"}'
 OVERDUE = 'leaving_pod_overdue{namespace="shop",pod="web-abc-x2k8p"}'
@@ -83,6 +84,10 @@ CASES = [
     Case("a move keeps waiting", REPAIRABLE | blocked("BackingOff"), 3 * HOUR, ("SkewNotRepaired",)),
     Case("a move waits for its window", REPAIRABLE | blocked("OutsideWindow"), 3 * HOUR),
     Case("no move could help", NOT_REPAIRABLE | blocked("WouldWorsen"), 3 * HOUR),
+    Case("a floor cannot be met", BELOW_FLOOR | blocked("NoRoom"), 2 * HOUR, ("BelowFloor",)),
+    Case("a floor waits for its window", BELOW_FLOOR | REPAIRABLE | blocked("OutsideWindow"), 2 * HOUR),
+    Case("an unmet floor is paused", BELOW_FLOOR | blocked("Paused"), 2 * HOUR),
+    Case("an unmet floor is accepted", BELOW_FLOOR | accepted(WEB), 2 * HOUR),
     Case("the cluster has one zone", NOT_REPAIRABLE | blocked("TooFewDomains"), 3 * HOUR),
     Case("a move has failed", moves("failed", "0x10 1x120"), 30 * MINUTE, ("MovesFailing",)),
     Case("a move failed long ago", moves("failed", "0x10 1x120"), 2 * HOUR),

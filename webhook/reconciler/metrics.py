@@ -20,6 +20,7 @@ _GAUGES = {
     "workload_stacked": "1 while all replicas are in one domain although there are others.",
     "workload_blocked": "1 for each reason that keeps a move from being made.",
     "workload_repairable": "1 while a move would help.",
+    "workload_below_floor": "How many more of its replicas should be off spot, if any.",
     "workload_risk_accepted": "1 while it has the annotation podspread.dev/accept-risk.",
     "zone_share": "A zone's share of the chosen pods, or of the room, from 0 to 1.",
     "workload_at_risk": "1 if a loss would leave it down, without a quorum, below its budget or stuck.",
@@ -99,6 +100,8 @@ def _workload_series(top: OwnerRef, status: WorkloadStatus) -> Iterator[_Series]
             yield "workload_stacked", f"{keyed},{policy}", 1
     for reason in (reasons := status.reasons):
         yield "workload_blocked", f"{named},{_label('reason', reason)}", 1
+    if status.below_floor:
+        yield "workload_below_floor", named, status.below_floor
     if status.risk_accepted:
         yield "workload_risk_accepted", named, 1
     if status.need is not Need.OPTIONAL and (status.move or Reason.BACKING_OFF in reasons):

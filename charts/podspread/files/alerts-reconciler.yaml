@@ -34,6 +34,19 @@
     summary: A move would help {{ $labels.namespace }}/{{ $labels.workload }}, and has been waiting for two hours.
     description: "`kubectl describe {{ $labels.kind }} {{ $labels.workload }} -n {{ $labels.namespace }}` shows what for."
 
+# Where a move would help, PodspreadSkewNotRepaired tells of it.
+- alert: PodspreadBelowFloor
+  expr: >-
+    max by (namespace, kind, workload) (max_over_time(podspread_workload_below_floor[5m])) > 0
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_repairable[5m])
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_blocked{reason="Paused"}[5m])
+    unless on (namespace, kind, workload) max_over_time(podspread_workload_risk_accepted[5m])
+  for: 1h
+  labels: {severity: warning}
+  annotations:
+    summary: "{{ $labels.namespace }}/{{ $labels.workload }} has too few replicas off spot, and no move would help."
+    description: "`podspread plan {{ $labels.namespace }}/{{ $labels.workload }}` says why, and what to do."
+
 - alert: PodspreadMovesFailing
   expr: >-
     sum by (result) (increase(podspread_moves_total{result="failed"}[1h])) > 0

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from podspread.policies import names
+from podspread.policies.config.schema import Policy
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.facts import Need
@@ -17,6 +18,7 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.layout import Layout
 from podspread.policies.workloads.declarations import accepted_risk
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.split import minimum_of, split_of
 from podspread.policies.workloads.workload import owner_of, workload_of
 
 _D = TypeVar("_D", bound=Decision)
@@ -38,6 +40,7 @@ class WorkloadStatus(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     owners: tuple[OwnerRef, ...]  # This owner, and any that share a sibling group with it.
     keys: tuple[KeyStatus, ...]
     skewed: bool  # One of its sibling groups is.
+    below_floor: int  # How many more of its replicas should be off spot.
     risk_accepted: bool
     blocks: tuple[Block, ...]
     pod: str  # The pod that the next move evicts, or else any replica.
@@ -78,6 +81,8 @@ def workload_status(top: OwnerRef, decisions: Sequence[Decision], context: Conte
         owners=group.owners,
         keys=key_statuses(top, decisions, context),
         skewed=decisions[0].layout.skewed,
+        # One that is short has a move or a block, and the others' pods need not be read.
+        below_floor=_below_floor(top, group.policy, context) if move or blocked else 0,
         risk_accepted=bool(reason_for_risk(top, decisions, context.snapshot)),
         blocks=blocks_of(decisions),
         pod=(move.pod if move else group.pods[0]).name,
@@ -129,6 +134,11 @@ def blocks_of(decisions: Sequence[Decision]) -> tuple[Block, ...]:
         for block in (*decision.unmet, *decision.blocks, *_missing_domains(decision.layout)):
             first.setdefault(block.reason, block)
     return tuple(first.values())
+
+
+def _below_floor(top: OwnerRef, policy: Policy, scope: Scope) -> int:
+    minimum = minimum_of(top, policy, scope.snapshot)
+    return split_of(top, minimum, scope).short if minimum else 0
 
 
 def _need_of(blocked: Sequence[Decision]) -> Need:

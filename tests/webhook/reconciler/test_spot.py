@@ -180,9 +180,11 @@ def test_an_even_workload_below_its_floor_says_why_and_is_looked_at_again(change
     world.run(10 * MINUTE)
     assert (world.reasons(), world.metric("workload_repairable")) == ({"NoRoom"}, 0)
     assert "on-demand node" in world.cluster.events("NoRoom")[0]["message"]
+    assert world.metric("workload_below_floor") == 1
     CHANGES[change](world)
     world.run(5 * MINUTE)
 
+    assert not world.metric("workload_below_floor")
     assert (world.results(), world.reasons()) == ({"succeeded": 1}, set())
 
 

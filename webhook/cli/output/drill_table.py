@@ -35,7 +35,7 @@ _WHAT_TO_DO = {
     LossRisk.BELOW_BUDGET: "spread the pods, or loosen the budget",
     LossRisk.LONE: "run two, where that is safe",
 }
-_OFF_SPOT = "set spot.minOnDemand"
+_OFF_SPOT = "set and meet spot.minOnDemand"
 _COLOURS = {Impact.DOWN: "red", Impact.NO_QUORUM: "red", Impact.BELOW_BUDGET: "yellow", Impact.DEGRADED: ""}
 
 

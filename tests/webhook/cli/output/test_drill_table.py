@@ -47,7 +47,7 @@ def test_with_most_nodes_spot_it_still_fits_and_names_every_workload_at_risk():
     expected = {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
     assert expected <= {name for group in listed(table).values() for name in group}
     assert "all spot nodes 9 15 7 1 6 3" in flowing(table)
-    assert "Down, with every Ready replica on spot nodes: set spot.minOnDemand" in table
+    assert "Down, with every Ready replica on spot nodes: set and meet spot.minOnDemand" in table
 
 
 def test_no_spread_is_advised_against_the_loss_of_the_spot_nodes():
