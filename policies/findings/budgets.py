@@ -1,7 +1,5 @@
 """The budgets that would block every drain, whatever the order of nodes and however much room there is."""
 
-from collections.abc import Callable
-
 from podspread.policies import kinds
 from podspread.policies.drains import forecast
 from podspread.policies.drains.allowance import allowance_of
@@ -11,12 +9,13 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.findings.values import BlocksDrain
 from podspread.policies.model import Budget, OwnerRef, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.pauses import Pause
 from podspread.policies.workloads.budgets import budgets_of
 from podspread.policies.workloads.declarations import accepted_risk
 from podspread.policies.workloads.workload import owner_of
 
 
-def blocking_every_drain(context: Context, pause: Callable[[], None]) -> tuple[BlocksDrain, ...]:
+def blocking_every_drain(context: Context, pause: Pause) -> tuple[BlocksDrain, ...]:
     """`preflight` judges, but drains only the nodes of the pods that are in question."""
     snapshot = context.snapshot
     suspects: set[tuple[str, str, str]] = set()
@@ -47,7 +46,8 @@ def blocking_every_drain(context: Context, pause: Callable[[], None]) -> tuple[B
 
 
 def _may_block_for(budget: Budget, pods: list[Pod], snapshot: Snapshot) -> list[str]:
-    reasons = [TWO_BUDGETS] * any(len(budgets_of(pod, snapshot)) > 1 for pod in pods)
+    one_of_each = {id(pod.labels): pod for pod in pods}  # Siblings mostly share their labels.
+    reasons = [TWO_BUDGETS] * any(len(budgets_of(pod, snapshot)) > 1 for pod in one_of_each.values())
     allowance = allowance_of(budget, snapshot.nodes.none(), snapshot)
     opens_when_all_are_ready = not allowance.broken and allowance.pods > allowance.desired
     if allowance.most <= 0 and not (opens_when_all_are_ready and _is_rolling_out(pods, snapshot)):

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from podspread.policies.config.schema import LossKind
@@ -15,24 +16,29 @@ _MOST_PEERS = 10
 _Finding = TypeVar("_Finding", AtRisk, NeedsService, ClusterAtRisk)
 
 
+class _Entry(msgspec.Struct, Generic[_Finding], gc=False):
+    severity: tuple[int, ...]
+    worst: _Finding
+    domains: list[str]
+
+    def with_every_domain(self) -> _Finding:
+        return replace(self.worst, domains=tuple(dict.fromkeys((*self.worst.domains, *self.domains))))
+
+
 class _Worst(Generic[_Finding]):
     """For each key, the finding of the worst loss, and the domains of all."""
 
     def __init__(self) -> None:
-        self._worst: dict[Hashable, tuple[tuple[int, ...], _Finding]] = {}
-        self._domains: dict[Hashable, list[str]] = {}
+        self._entries: dict[Hashable, _Entry[_Finding]] = {}
 
     def add(self, key: Hashable, finding: _Finding, severity: tuple[int, ...] = ()) -> None:
-        self._domains.setdefault(key, []).extend(finding.domains)
-        if key not in self._worst or severity < self._worst[key][0]:
-            self._worst[key] = severity, finding
+        entry = self._entries.setdefault(key, _Entry(severity, finding, []))
+        entry.domains += finding.domains
+        if severity < entry.severity:
+            entry.severity, entry.worst = severity, finding
 
     def __iter__(self) -> Iterator[_Finding]:
-        return map(self._with_every_domain, self._worst)
-
-    def _with_every_domain(self, key: Hashable) -> _Finding:
-        worst: _Finding = self._worst[key][1]
-        return replace(worst, domains=tuple(dict.fromkeys((*worst.domains, *self._domains[key]))))
+        return map(_Entry.with_every_domain, self._entries.values())
 
 
 class Digest:
@@ -41,8 +47,10 @@ class Digest:
         self._needs = _Worst[NeedsService]()
         self._cluster = _Worst[ClusterAtRisk]()
         self.lacks_room: set[LossKind] = set()
+        self.warnings: list[str] = []
 
     def add(self, loss: LossKind, failure: Failure) -> None:
+        self.warnings += failure.warnings
         for effect in failure.effects:
             for risk in _risks(effect):
                 severity = (-len(effect.stuck),) if risk is Risk.STUCK else effect.severity()

@@ -1,8 +1,10 @@
 """Drills each loss, and keeps only what is at risk."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import reduce
 from operator import or_
+
+from msgspec.structs import replace
 
 from podspread.policies.config.schema import LossKind
 from podspread.policies.drills.drilling import drilling
@@ -15,37 +17,44 @@ from podspread.policies.findings.digest import Digest
 from podspread.policies.findings.values import Findings
 from podspread.policies.mutation.karpenter import is_karpenter_node
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.pauses import Pause, no_pause
 
 
-def find_risks(
-    context: Context, lose: Collection[LossKind], *, pause: Callable[[], None] = lambda: None
-) -> Findings:
-    """The snapshot is left as it was. Raises InputError if an object that every loss needs is unreadable.
+def find_risks(context: Context, lose: Collection[LossKind], *, pause: Pause = no_pause) -> Findings:
+    """The snapshot is left as it was. Raises InputError if an object that every loss needs is unreadable."""
+    of_losses = _drill(context, [kind for kind in LossKind if kind in lose], pause)
+    # Only now, when the drill's memory is free again.
+    return replace(
+        of_losses,
+        blocks_drain=blocking_every_drain(context, pause),
+        has_autoscaler=_has_autoscaler(context.snapshot),
+    )
 
-    `pause` is called between short pieces of the work. It may sleep, or raise to end the drill.
-    """
-    snapshot, digest, warnings = context.snapshot, Digest(), list[str]()
-    losses = {kind: _losses(kind, context, warnings) for kind in LossKind if kind in lose}
-    zoned = reduce(or_, (each.nodes for each in losses.get(LossKind.ZONE, ())), snapshot.nodes.none())
-    with drilling(context) as drill:
-        warnings += drill.warnings()
-        passed_over = not_drilled(drill.workloads, zoned, snapshot)
-        for kind, of_kind in losses.items():
-            for loss in of_kind:
+
+def _drill(context: Context, lose: list[LossKind], pause: Pause) -> Findings:
+    snapshot, digest = context.snapshot, Digest()
+    counts: dict[LossKind, int] = {}
+    warnings: list[str] = []
+    zones = _losses(LossKind.ZONE, context, []) if LossKind.ZONE in lose else []
+    zoned = reduce(or_, (each.nodes for each in zones), snapshot.nodes.none())
+    with drilling(context, pause=pause) as drill:
+        pause()
+        assumed, passed_over = drill.warnings(), not_drilled(drill.workloads, zoned, snapshot)
+        for kind in lose:
+            counts[kind] = len(losses := _losses(kind, context, warnings))
+            for loss in losses:
                 pause()
-                failure, _ = drill.lose(loss, lambda share: pause())
-                digest.add(kind, failure)
-                warnings += failure.warnings
+                if kind is not LossKind.NODE:  # Memory peaks in a large loss, and most indexes have served.
+                    snapshot.forget_indexes()
+                digest.add(kind, drill.lose(loss, lambda share: pause(), only_risks=True)[0])
     return Findings(
-        losses={kind: len(each) for kind, each in losses.items()},
+        losses=counts,
         at_risk=digest.at_risk(),
         needs=digest.needs(),
         cluster=digest.cluster(),
-        blocks_drain=blocking_every_drain(context, pause),
         not_drilled=passed_over,
         lacks_room=tuple(sorted(digest.lacks_room)),
-        has_autoscaler=_has_autoscaler(snapshot),
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=tuple(dict.fromkeys((*warnings, *assumed, *digest.warnings))),
     )
 
 

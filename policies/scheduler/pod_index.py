@@ -21,7 +21,7 @@ class PodIndex:
         self._by_node: defaultdict[str, list[Pod]] = defaultdict(list)
         self._pending: dict[tuple[str, str], Pod] = {}
         self._terminating: defaultdict[str, _Named] = defaultdict(dict)  # By namespace.
-        self._by_controller: defaultdict[OwnerRef, _Named] = defaultdict(dict)
+        self._by_controller: defaultdict[OwnerRef, _Named] | None = defaultdict(dict)  # None if forgotten.
         # Namespace, key, value. A key is indexed from the first time that a selector asks for it.
         self._by_label: dict[str, dict[str, dict[str, _Named]]] = {}
         # Key, value, and how many pods of each namespace have that label. Indexed on demand too.
@@ -60,10 +60,10 @@ class PodIndex:
         return self._terminating.get(namespace, {}).values()
 
     def controllers(self) -> Iterator[OwnerRef]:
-        return iter(self._by_controller)
+        return iter(self._controlled())
 
     def controlled_by(self, controller: OwnerRef) -> Collection[Pod]:
-        pods = self._by_controller.get(controller)
+        pods = self._controlled().get(controller)
         return pods.values() if pods else ()
 
     def matching(self, namespace: str, selector: Selector | None) -> Iterator[Pod]:
@@ -82,6 +82,18 @@ class PodIndex:
             if _size(groups := min(named, groups, key=_size)) <= _FEW:
                 break
         return (pod for group in groups for pod in group.values() if selector.matches(pod.labels))
+
+    def forget_indexes(self) -> None:
+        """Frees those by controller and by label. Each is made anew when it is next asked for."""
+        self._by_controller, self._by_label, self._namespaces_by_label = None, {}, {}
+
+    def _controlled(self) -> dict[OwnerRef, _Named]:
+        if self._by_controller is None:
+            self._by_controller = defaultdict(dict)
+            for pod in self:
+                if pod.controller:
+                    self._by_controller[pod.controller][pod.name] = pod
+        return self._by_controller
 
     def _values_of(self, namespace: str, key: str) -> dict[str, _Named]:
         keys = self._by_label.setdefault(namespace, {})
@@ -125,7 +137,7 @@ class PodIndex:
             self._pending[pod.namespace, pod.name] = pod
         if pod.terminating:
             self._terminating[pod.namespace][pod.name] = pod
-        if pod.controller:
+        if pod.controller and self._by_controller is not None:
             self._by_controller[pod.controller][pod.name] = pod
         if self._namespaces_by_label:
             self._count_in_namespace(pod, 1)
@@ -140,7 +152,7 @@ class PodIndex:
             del self._pending[pod.namespace, pod.name]
         if pod.terminating:
             _remove(self._terminating, pod.namespace, pod.name)
-        if pod.controller:
+        if pod.controller and self._by_controller is not None:
             _remove(self._by_controller, pod.controller, pod.name)
         if self._namespaces_by_label:
             self._count_in_namespace(pod, -1)

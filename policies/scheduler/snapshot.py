@@ -46,7 +46,7 @@ class Snapshot:
         self._before_loss: NodeSet | None = None  # Set within `without`.
         self._namespaces: dict[str, Namespace] = {}
         self._owners: dict[OwnerRef, Owner] = {}
-        self._children: dict[OwnerRef, list[Owner]] = {}
+        self._children: dict[OwnerRef, list[Owner]] | None = {}  # None if forgotten.
         self._budgets: dict[str, dict[str, Budget]] = {}
         self._extras: dict[str, dict[tuple[str, str], Extra]] = {}
         self._complete: set[str] | None = None
@@ -127,7 +127,8 @@ class Snapshot:
 
     def forget_indexes(self) -> None:
         """Frees their memory. Each is made anew when it is next asked for."""
-        self._indexes.clear()
+        self._indexes, self._children = {}, None
+        self.pods.forget_indexes()
 
     # Simulation
 
@@ -301,6 +302,10 @@ class Snapshot:
         return self._owners.values()
 
     def owned_by(self, ref: OwnerRef) -> Iterable[Owner]:
+        if self._children is None:
+            self._children = {}
+            for each in self._owners.values():
+                self._update_children(None, each)
         return self._children.get(ref, ())
 
     def budgets(self, namespace: str) -> Iterable[Budget]:
@@ -412,6 +417,8 @@ class Snapshot:
         return (self._nodes if isinstance(obj, Node) else self._namespaces), obj.name
 
     def _update_children(self, old: Object | None, new: Object | None) -> None:
+        if self._children is None:
+            return
         if isinstance(old, Owner) and old.controller:
             self._children[old.controller].remove(old)
             if not self._children[old.controller]:

@@ -1,7 +1,7 @@
 """Which replicas each node holds, and which of them are so alike that one can be simulated for all."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import msgspec
 
@@ -18,20 +18,20 @@ class Variant(msgspec.Struct, eq=False, gc=False):
 
     workload: Workload
     sample: Pod
-    budgets: list[Budget]
+    budgets: Sequence[Budget]
 
 
 class Replica(msgspec.Struct, eq=False, gc=False):
     pod: Pod
     variant: Variant
-    # For a Pending pod, the node that it is about to get. For a surged pod, its replacement's.
-    starting_on: str = ""
 
 
 class ReplicaIndex:
     def __init__(self, scope: Scope, pause: Pause = no_pause) -> None:
         self._snapshot = scope.snapshot
         self.workloads = all_workloads(scope)
+        # For a Pending pod, the node that it is about to get. For a surged pod, its replacement's.
+        self.starting_on: dict[Replica, str] = {}
         self._by_node: defaultdict[str, list[Replica]] = defaultdict(list)
         self._by_workload = {it: self._replicas_of(it) for it in with_pauses(self.workloads.values(), pause)}
 
@@ -39,12 +39,12 @@ class ReplicaIndex:
         """The empty name gives those that have no node."""
         return self._by_node.get(node, [])
 
-    def of(self, workload: Workload) -> list[Replica]:
+    def of(self, workload: Workload) -> Sequence[Replica]:
         return self._by_workload[workload]
 
     def is_only(self, variant: Variant) -> bool:
         """Whether its workload is known to have no other variant."""
-        replicas = self._by_workload.get(variant.workload, [])
+        replicas = self._by_workload.get(variant.workload, ())
         return bool(replicas) and replicas[0].variant is variant is replicas[-1].variant
 
     def workloads_with(self, pods: Iterable[Pod]) -> set[Workload]:
@@ -52,15 +52,15 @@ class ReplicaIndex:
         owners = (owner_of(pod, self._snapshot) for pod in one_of_each.values())
         return {self.workloads[owner] for owner in owners if owner in self.workloads}
 
-    def _replicas_of(self, workload: Workload) -> list[Replica]:
+    def _replicas_of(self, workload: Workload) -> Sequence[Replica]:
         replicas: list[Replica] = []
         last: Hashable = None
         for pod in workload.replicas:
             if (traits := _traits(pod)) != last:  # Most pods are like the one before.
-                last, variant = traits, Variant(workload, pod, budgets_of(pod, self._snapshot))
+                last, variant = traits, Variant(workload, pod, tuple(budgets_of(pod, self._snapshot)))
             replicas.append(replica := Replica(pod, variant))
             self._by_node[pod.node].append(replica)
-        return replicas
+        return tuple(replicas)
 
 
 def _traits(pod: Pod) -> tuple[object, ...]:

@@ -104,6 +104,7 @@ class Simulation:
                     self._evict(settled.displaced, halted, rivals)
                     self._scheduler.place_together(rivals, lost, lambda share: progress((1 + share) / 2))
             self._order.mark_contended(queue)
+        self._pause()
         settled.add(queue, self.replicas)
         return settled
 
@@ -116,22 +117,24 @@ class Simulation:
         for old, new in open_surges(snapshot):
             if workload := self.replicas.workloads.get(owner_of(old, snapshot)):
                 for each in self.replicas.of(workload):
-                    each.starting_on = new.node if each.pod.name == old.name else each.starting_on
+                    if each.pod.name == old.name and new.node:
+                        self.replicas.starting_on[each] = new.node
         queued = {(pod.namespace, pod.name) for pod in snapshot.pods.pending() if is_queued(pod)}
+        self._pause()
         PendingPods(snapshot).settle()
         for each in self.replicas.on(""):
             if (name := (each.pod.namespace, each.pod.name)) in queued:
                 self._pending.setdefault(each.variant.workload, []).append(each)
                 if (placed := snapshot.pods.get(*name)) and snapshot.node(placed.node):
-                    each.starting_on = placed.node
+                    self.replicas.starting_on[each] = placed.node
                     self._starting.setdefault(placed.node, []).append(each)
 
     def _queue(self, settled: Settled, lost: NodeSet, halted: NodeSet, outage: WebhookOutage) -> list[Batch]:
         """The pods that reach the scheduler. What becomes of the others is written to the recoveries."""
         left, replaced, unable_to_start = self._snapshot.nodes - lost, [], []
-        recoveries = settled.recoveries
+        recoveries, starting_on = settled.recoveries, self.replicas.starting_on
         for each in with_pauses(settled.displaced, self._pause):
-            if each.starting_on and each.starting_on in left:
+            if each in starting_on and starting_on[each] in left:
                 recoveries[each.variant.workload].placed += 1
             elif not (obstacle := self._owners.obstacle(each, left, halted)):
                 replaced.append(each)
@@ -156,9 +159,9 @@ class Simulation:
         yield from self._starting_on(lost)
         for workload in filter(self._pending.__contains__, recoveries):
             for each in self._pending[workload]:
-                if not each.starting_on:
+                if not (node := self.replicas.starting_on.get(each)):
                     yield each
-                elif each.starting_on not in lost:
+                elif node not in lost:
                     recoveries[workload].placed += 1
 
     def _starting_on(self, nodes: NodeSet) -> Iterator[Replica]:

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, StrEnum, auto
+from functools import lru_cache
 
 import msgspec
 
@@ -135,7 +136,11 @@ def unpredictable(error: Exception) -> Stuck:
 
 def volume_lost(pod: Pod) -> Stuck:
     # The claims of a StatefulSet's pods differ only in their ordinals.
-    claims = " or ".join(re.sub(r"-\d+$", "-N", name) for name in pod.volumes.claims)
+    return _volume_lost(" or ".join(re.sub(r"-\d+$", "-N", name) for name in pod.volumes.claims))
+
+
+@lru_cache(maxsize=1024)  # A zone's loss holds one for each stuck pod.
+def _volume_lost(claims: str) -> Stuck:
     advice = "Keep a replica of the data{} elsewhere, or use a volume that other nodes can reach."
     message = "its volume can be reached only from the lost nodes"
     return Stuck(StuckReason.VOLUME_PINNED, message, advice.format(f" in {claims}"), advice.format(""))

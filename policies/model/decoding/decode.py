@@ -26,7 +26,7 @@ from podspread.policies.model.decoding.node_features import drop_plain_mounts
 from podspread.policies.model.decoding.requests import amounts
 from podspread.policies.model.objects import Budget, Extra, Namespace, Node, Object, Owner, Pod
 from podspread.policies.model.pause import pause_in
-from podspread.policies.model.selectors import Selector
+from podspread.policies.model.selectors import Labels, Selector
 from podspread.policies.model.spec import CORDON, Taint
 
 Json = bytes | msgspec.Raw
@@ -50,6 +50,9 @@ class _Header(msgspec.Struct, rename="camel"):
 
 class _Named(msgspec.Struct):
     metadata: wire.Metadata
+
+
+_decode_named = msgspec.json.Decoder(_Named).decode
 
 
 def decode(kind: Kind, json: Json) -> Object:
@@ -119,6 +122,11 @@ def read_template(json: bytes) -> Pod:
         return pod_from(template.metadata, template.spec, wire.PodStatus(), share=False)
     except (InputError, msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise CannotPredict(f"the pod template is unreadable: {error}") from None
+
+
+def template_labels(json: bytes) -> Labels:
+    """Those of an Owner's `template`, at a small part of the cost of `read_template`. Raises InputError."""
+    return read(_decode_named, json).metadata.labels
 
 
 def read(decoder: Callable[[Json], _T], json: Json) -> _T:

@@ -27,7 +27,7 @@ class StatefulSetOrder:
                 if each in may_return:
                     if obstacle:
                         waiting[each] = obstacle
-                elif not obstacle and not _is_up(each, lost):
+                elif not obstacle and not self._is_up(each, lost):
                     obstacle = stuck.waits_for(each.pod.name)
         return waiting
 
@@ -43,6 +43,10 @@ class StatefulSetOrder:
                 earlier = (each for it in others if it is not batch for each in it.replicas)
                 batch.contended |= any(_ordinal(each) < last for each in earlier)
 
+    def _is_up(self, replica: Replica, lost: NodeSet) -> bool:
+        pod = replica.pod
+        return pod.node not in lost and (pod.ready_since is not None or replica in self._replicas.starting_on)
+
     def _has_a_node(self, replica: Replica, lost: NodeSet) -> bool:
         """Whether its replacement could run on a node that is left, were that empty."""
         with suppress(Exception):  # Scheduling it reports the error.
@@ -54,10 +58,6 @@ class StatefulSetOrder:
 def _is_ordered(workload: Workload, snapshot: Snapshot) -> bool:
     owner = snapshot.owner(workload.owner) if workload.owner.kind == STATEFUL_SET else None
     return owner is not None and owner.ordered
-
-
-def _is_up(replica: Replica, lost: NodeSet) -> bool:
-    return replica.pod.node not in lost and (replica.pod.ready_since is not None or bool(replica.starting_on))
 
 
 def _ordinal(replica: Replica) -> tuple[int, str]:

@@ -112,7 +112,7 @@ class Competitors:
             return True
         pod, demand = batch.queued.pod, Demand()
         for (usable, their_priority), theirs in self._demands.items():
-            if their_priority >= priority and usable & nodes:
+            if their_priority >= priority and usable.bits & nodes.bits:
                 demand.include(theirs)
         demand.add(needs := needs_of(pod), -self._counts[batch])
         if not demand.total["pods"] and seen_to_fit:

@@ -65,12 +65,7 @@ class Scheduler:
 
         The snapshot must show the loss, and the evictions that these batches' rules can see.
         """
-        everyone = self._competitors({each: len(each.replicas) for each in queue})
-        shares: dict[Batch, _Shares] = {}
-        for number, batch in enumerate(doubtful):
-            progress(number / len(doubtful))
-            with batch.predicting():
-                shares[batch] = self._try_alone(batch, everyone, lost)
+        shares = self._try_each_alone(queue, doubtful, lost, progress)
         rest = self._competitors({it: len(it.replicas) if it.contended else it.placed for it in queue})
         for batch in filter(shares.get, doubtful):
             with batch.predicting():
@@ -92,6 +87,17 @@ class Scheduler:
 
     def _competitors(self, counts: dict[Batch, int]) -> Competitors:
         return Competitors(counts, self._headroom, self._snapshot)
+
+    def _try_each_alone(
+        self, queue: list[Batch], doubtful: list[Batch], lost: NodeSet, progress: Progress
+    ) -> dict[Batch, _Shares]:
+        everyone = self._competitors({each: len(each.replicas) for each in queue})
+        shares: dict[Batch, _Shares] = {}
+        for number, batch in enumerate(doubtful):
+            progress(number / len(doubtful))
+            with batch.predicting():
+                shares[batch] = self._try_alone(batch, everyone, lost)
+        return shares
 
     def _try_alone(self, batch: Batch, everyone: Competitors, lost: NodeSet) -> _Shares:
         """Returns which nodes its pods need. Raises CannotPredict."""

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from podspread.policies.errors import CannotPredict
+from podspread.policies.errors import InputError
 from podspread.policies.model import Labels, Pod
-from podspread.policies.model.decoding.decode import read_template
+from podspread.policies.model.decoding.decode import template_labels
 from podspread.policies.scheduler.snapshot import Snapshot
 
 
@@ -44,9 +44,9 @@ def eviction(pod: Pod) -> Request:
 def creation(old: Pod, snapshot: Snapshot) -> Request:
     """A webhook may see the template's labels alone, or also those that others added to the old pod."""
     labels = [old.labels]
-    with suppress(CannotPredict):  # Simulating the replacement reports it.
+    with suppress(InputError):  # Simulating the replacement reports it.
         if old.controller and (owner := snapshot.owner(old.controller)) and owner.template:
-            labels.append(read_template(owner.template).labels)
+            labels.append(template_labels(owner.template))
     return Request("CREATE", "pods", "the new pod's creation", old.namespace, tuple(labels))
 
 

@@ -16,12 +16,12 @@ class ProgramCache:
 
     def __init__(self) -> None:
         self._by_template: dict[Hashable, Program] = {}
-        self._lately_seen: set[Hashable] = set()
+        self._lately_seen: dict[Hashable, None] = {}  # A set takes three times the memory.
         self._lock = threading.Lock()
 
     def read(self, pod: Pod, json: Json) -> None:
         with self._lock:
-            self._lately_seen.add(template := _template_of(pod))
+            self._lately_seen[template := _template_of(pod)] = None
         if template not in self._by_template and has_program(pod):
             with suppress(InputError):  # Moves still need the pod. The drill fails, in `of`.
                 self._by_template[template] = program_in(json, pod)
@@ -41,9 +41,9 @@ class ProgramCache:
         unused = set(self._by_template)
         unused.difference_update(map(_template_of, pods))
         with self._lock:
-            for template in unused - self._lately_seen:
+            for template in unused - self._lately_seen.keys():
                 del self._by_template[template]
-            self._lately_seen = set()
+            self._lately_seen = {}
 
 
 def _template_of(pod: Pod) -> Hashable:
