@@ -119,7 +119,13 @@ def test_the_webhooks_metrics_keep_their_names_types_and_labels(recorded, webhoo
 def test_the_reconcilers_metrics_keep_their_names_types_and_labels(recorded):
     figure = SimpleNamespace(topology_key="zone", skew=2, allowed=1, stacked=True)
     status = SimpleNamespace(
-        policy="default", keys=[figure], reasons={Reason.BACKING_OFF}, move="", risk_accepted=False, need=None
+        policy="default",
+        keys=[figure],
+        reasons={Reason.BACKING_OFF},
+        move="",
+        risk_accepted=False,
+        need=None,
+        below_floor=0,
     )
     metrics = Metrics()
     metrics.statuses = {OwnerRef("shop", "Deployment.apps", "web"): status}

@@ -9,6 +9,7 @@ import urllib3
 from podspread.policies import names
 from tests.charts.rendering import MONITORING, render
 from tests.e2e.chart.workloads import waiting_for_a_partner
+from tests.policies.spot_scenes import SPOT
 from tests.sandbox import objects
 from tests.sandbox.client import Unreachable
 from tests.sandbox.cluster import Cluster
@@ -61,9 +62,9 @@ def selects(labels: dict, item: dict) -> bool:
 
 
 def stage(cluster):
-    """Workloads that are repaired, paused, accepted and observed; a gated pod, and one not put back.
+    """Workloads that are repaired, paused, accepted, observed and short of a floor.
 
-    Cluster DNS is a lone replica, whose budget blocks every drain.
+    One pod is gated, and one not put back. Cluster DNS is a lone replica, whose budget blocks every drain.
     """
     cluster.add_nodes("a1", "b1")
     shop = cluster.add_namespace("shop", policy="default")
@@ -72,6 +73,11 @@ def stage(cluster):
     cluster.place(objects.deployment("seen", shop, labels={names.POLICY: "watch"}), {"a1": 3, "b1": 1})
     meant = cluster.place(objects.deployment("meant", shop), {"a1": 2})
     cluster.annotate(meant, {names.PAUSED: "true", names.ACCEPT_RISK: "it is being retired"})
+    cluster.add_nodes("a2", labels=SPOT, taints=[objects.taint("spot")])
+    cheap = objects.deployment(
+        "cheap", shop, nodeSelector=SPOT, tolerations=[{"key": "spot", "operator": "Exists"}]
+    )
+    cluster.annotate(cluster.place(cheap, {"a2": 1}), {names.MIN_ON_DEMAND: "1"})
     watch = {"mode": "observe", "spread": {"zone": {"topologyKey": objects.ZONE}}}
     cluster.place(objects.deployment("dns", "kube-system", labels={"k8s-app": "kube-dns"}), {"b1": 1})
     cluster.create(objects.budget("dns", "kube-system", maxUnavailable=0))
@@ -154,7 +160,7 @@ def test_every_alert_reads_series_that_exist_and_only_the_true_ones_are_pending(
         wait_for(lambda name=name: prometheus.query(name), name)
     true = {"ReplicasStacked": "held", "WorkloadPauseLeftOn": "held", "SkewNotRepaired": "seen"}
     true |= {"PodNotPutBack": None, "DNSAtRisk": None, "DrainsBlocked": "dns"}
-    true |= {"NoRoomToRecover": None, "WorkloadWouldNotRecover": "tight"}
+    true |= {"NoRoomToRecover": None, "WorkloadWouldNotRecover": "tight", "BelowFloor": "cheap"}
     # The sandbox runs all of the chart's pods on one node.
     own = {("PodspreadWorkloadAtRisk", f"podspread-{it}") for it in ("webhook", "reconciler")}
     expected = own | {(f"Podspread{alert}", workload) for alert, workload in true.items()}
