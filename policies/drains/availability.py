@@ -35,12 +35,12 @@ def gone_at_once(replicas: Iterable[Replica], evictions: Evictions) -> Iterator[
 
 def dips(peers: Peers, evictions: Evictions, prospects: Prospects) -> Iterator[Dip]:
     """For each of the peers that has a pod on a drained node."""
-    evicted = [each for workload in peers.desired for each in evictions.of.get(workload, ())]
+    evicted = [each for workload in peers.workloads for each in evictions.of.get(workload, ())]
     health = _health(peers, evicted, evictions)
     slow = health is not Health.WORKING and not _stops_on_one_node(
         peers, evicted, health, evictions, prospects
     )
-    for workload in filter(evictions.of.__contains__, peers.desired):
+    for workload in filter(evictions.of.__contains__, peers.workloads):
         replicas = evictions.of[workload]
         batches = dict.fromkeys(map(evictions.batch_of, replicas))
         unguarded = any(may_land_on_a_cordoned_node(each.queued.pod) for each in batches) or (

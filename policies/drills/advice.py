@@ -29,7 +29,7 @@ def _advice(effect: Effect, loss: Loss, scope: Scope) -> str:
         return _for_a_lone_replica(effect, loss, scope.snapshot)
     if effect.impact is Impact.BELOW_BUDGET:
         return _for_a_budget(effect, loss, scope)
-    if effect.is_down and (ready := sum(each.ready for each in effect.peers.desired)) < 2:
+    if effect.is_down and (ready := sum(each.ready for each in effect.peers.workloads)) < 2:
         facts = f"Only 1 of its {effect.peers.replicas} replicas" if ready else "No replica"
         return f"{facts} is Ready even now. Find out why from the events of its pods and their owner."
     if not (quorum := effect.peers.quorum):

@@ -44,7 +44,7 @@ class Drilling:
         return [*assumptions(self.workloads, self._simulation), *self._judge.warnings()]
 
     def lose(self, loss: Loss, progress: Progress, *, only_risks: bool = False) -> tuple[Failure, Settled]:
-        """With `only_risks`, a workload that is merely degraded until it is rescheduled gets no effect."""
+        """With `only_risks`, harmless effects are left out, and only those that stop get advice."""
         simulation = self._simulation.removing_nodes if loss.is_spot else self._simulation
         settled = (aftermath := simulation.lose(loss.nodes, progress)).settled
         if loss.is_spot:
@@ -52,7 +52,7 @@ class Drilling:
         failure = self._failure(loss, settled, simulation, only_risks=only_risks)
         failure.cluster.extend(self._cluster.findings(loss, aftermath))
         for effect in with_pauses(failure.effects, self._pause):
-            if effect.stuck or effect.impact is not Impact.DEGRADED:
+            if effect.stops if only_risks else (effect.stuck or effect.impact is not Impact.DEGRADED):
                 effect.advice = advice_on(effect, loss, self._scope)
         return failure, settled
 

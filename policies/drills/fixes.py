@@ -150,7 +150,7 @@ class FixFinder:
 
     def _candidate(self, exposure: Exposure) -> _Candidate | None:
         workload, snapshot = exposure.workload, self._scope.snapshot
-        is_alone = len(exposure.worst.effect.peers.desired) == 1
+        is_alone = len(exposure.worst.effect.peers.workloads) == 1
         stuck = {why for each in exposure.cases for why in each.effect.stuck}
         # A set that is one of several names its zone on purpose.
         parts = unsticking(

@@ -65,7 +65,7 @@ class Judge:
             if not only_risks or recovery.stuck or impacts[self.peers[workload]] is not Impact.DEGRADED
         ]
         pods = ((each.variant.workload, each.pod) for each in ready)
-        hit = self._needs.affected(pods, dict.fromkeys(each for peers in stopped for each in peers.desired))
+        hit = self._needs.affected(pods, dict.fromkeys(each for peers in stopped for each in peers.workloads))
         affected = [Affected(it, self._accepted[it.workload]) for it in hit if it.workload in self._shown]
         return sorted(effects, key=Effect.urgency), sorted(affected, key=Affected.urgency)
 
@@ -86,7 +86,7 @@ class Judge:
                 yield workload, recovery
         for peers in stopped:
             # A member that loses no pod stops too. It gets an entry unless another's says as much.
-            shown = [each for each in peers.desired if each in self._shown]
+            shown = [each for each in peers.workloads if each in self._shown]
             if not (hit := [each for each in shown if each in settled.recoveries]):
                 yield from ((each, Recovery()) for each in shown)
             elif all(map(self._accepted.get, hit)):

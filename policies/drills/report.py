@@ -65,8 +65,8 @@ class Effect(msgspec.Struct, gc=False):
 
     def together(self) -> list[str]:
         """The names of the other peers."""
-        others = (each.owner.name for each in self.peers.desired if each is not self.workload)
-        return list(islice(others, _MOST_PEERS)) if len(self.peers.desired) > 1 else []
+        others = (each.owner.name for each in self.peers.workloads if each is not self.workload)
+        return list(islice(others, _MOST_PEERS)) if len(self.peers.workloads) > 1 else []
 
     def severity(self) -> tuple[int, int, int]:
         """Sorts the worst of a workload's effects first."""

@@ -57,7 +57,7 @@ class Case(msgspec.Struct, frozen=True, gc=False):
             return LossRisk.STUCK if stuck else LossRisk.DEGRADED
         if not effect.is_down:
             return LossRisk.NO_QUORUM if effect.stops else LossRisk.BELOW_BUDGET
-        replicas = (pod for each in effect.peers.desired for pod in each.replicas)
+        replicas = (pod for each in effect.peers.workloads for pod in each.replicas)
         nodes = {each.node for each in replicas if each.ready_since is not None}
         if nodes and failure.is_spot:
             return LossRisk.ON_SPOT

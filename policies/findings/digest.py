@@ -93,7 +93,7 @@ def _lacks_room(finding: AtRisk) -> bool:
 
 
 def _at_risk(effect: Effect, risk: Risk, loss: LossKind, domain: str) -> AtRisk:
-    others = (each.owner for each in effect.peers.desired if each is not effect.workload)
+    others = (each.owner for each in effect.peers.workloads if each is not effect.workload)
     stuck = tuple(effect.stuck_counts())
     return AtRisk(
         workload=effect.workload.owner,

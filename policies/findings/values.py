@@ -38,7 +38,7 @@ class AtRisk(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     contended: bool  # Another order of events may give other figures.
     lone: bool  # It is one replica, and is judged with no other.
     accepted: str | None  # The reason for which its owners accept the risk.
-    advice: str  # It may repeat that of a stuck replica.
+    advice: str  # It may repeat that of a stuck replica. Empty if it only falls below a budget.
 
 
 class NeedsService(msgspec.Struct, frozen=True, kw_only=True, gc=False):

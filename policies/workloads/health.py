@@ -34,18 +34,16 @@ class Quorum(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 class Peers(msgspec.Struct, eq=False, gc=False):
     """Workloads that are one service, or the members of one quorum. Most workloads are alone in theirs."""
 
-    desired: dict[Workload, int]
+    workloads: tuple[Workload, ...]
+    desired: tuple[int, ...]  # The replicas that the owner of each wants.
     replicas: int  # Of them all, with those that their owners want and lack.
     quorum: Quorum | None
 
     def health(self, ready: Callable[[Workload], int]) -> Health:
         """`ready` gives each workload's Ready replicas. An extra pod of a rollout is no further member."""
-        if all(each.is_down(ready=ready(each)) for each in self.desired):
+        if all(each.is_down(ready=ready(each)) for each in self.workloads):
             return Health.DOWN
-        if (
-            self.quorum
-            and sum(min(ready(it), most) for it, most in self.desired.items()) < self.quorum.needed
-        ):
+        if self.quorum and sum(map(min, map(ready, self.workloads), self.desired)) < self.quorum.needed:
             return Health.NO_QUORUM
         return Health.WORKING
 

@@ -123,5 +123,5 @@ class Needs:
 
     def _is_own(self, workload: Workload, service: Service) -> bool:
         selector = service.selector if service.namespace == workload.owner.namespace else None
-        peers = self._peers[workload].desired
+        peers = self._peers[workload].workloads
         return bool(selector and any(selector.matches(it.replicas[0].labels) for it in peers if it.replicas))

@@ -46,9 +46,9 @@ def find_peers(workloads: Iterable[Workload], snapshot: Snapshot) -> dict[Worklo
         quorum = _quorum(joined)
         # Too few for a quorum, such as a server and its arbiter, do not stand in for each other either.
         for part in ([each] for each in joined) if joined[0].recognised and not quorum else [joined]:
-            desired = {each.workload: each.desired for each in part}
-            replicas = max(sum(len(each.replicas) for each in desired), sum(desired.values()))
-            found |= dict.fromkeys(desired, Peers(desired, replicas, quorum))
+            together, desired = tuple(it.workload for it in part), tuple(it.desired for it in part)
+            replicas = max(sum(len(each.replicas) for each in together), sum(desired))
+            found |= dict.fromkeys(together, Peers(together, desired, replicas, quorum))
     return found
 
 

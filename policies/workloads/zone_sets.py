@@ -32,4 +32,4 @@ def _is_covered(workload: Workload, peers: Peers, snapshot: Snapshot) -> bool:
         return sum(pod.ready_since is not None and zone(pod) not in lost for pod in peer.replicas)
 
     lost = {None, *map(zone, workload.replicas)}
-    return len(peers.desired) > 1 and peers.health(ready_elsewhere) is Health.WORKING
+    return len(peers.workloads) > 1 and peers.health(ready_elsewhere) is Health.WORKING

@@ -157,5 +157,5 @@ def _stays_without_quorum(peers: Peers, lost: NodeSet, recoveries: Mapping[Workl
 
     if peers.health(surely_ready) is Health.WORKING:
         return Answer.NO
-    is_contended = any(recoveries[each].contended for each in peers.desired if each in recoveries)
+    is_contended = any(recoveries[each].contended for each in peers.workloads if each in recoveries)
     return Answer.YES if peers.quorum and peers.quorum.sure and not is_contended else Answer.MAYBE
