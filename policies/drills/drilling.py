@@ -37,7 +37,7 @@ class Drilling:
         self.workloads = [each for each in simulation.replicas.workloads.values() if shown(each.owner)]
         self.shown = set(self.workloads)
         self.shows_every_workload = len(self.workloads) == len(simulation.replicas.workloads)
-        self._judge = Judge(simulation, self.workloads, scope.snapshot)
+        self._judge = Judge(simulation, self.workloads, scope.snapshot, pause)
         self._cluster = ClusterJudge(scope.snapshot, self._judge.peers)
 
     def warnings(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from podspread.policies.drills.report import Affected, Effect, Impact
 from podspread.policies.model import Budget
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.simulation.pauses import Pause, with_pauses
 from podspread.policies.simulation.replicas import Replica
 from podspread.policies.simulation.settle import Simulation
 from podspread.policies.simulation.settled import Recovery, Settled
@@ -23,11 +24,14 @@ _MOST_WARNINGS = 10
 class Judge:
     """All workloads count, but only those that are `shown` are reported."""
 
-    def __init__(self, simulation: Simulation, shown: Iterable[Workload], snapshot: Snapshot) -> None:
+    def __init__(
+        self, simulation: Simulation, shown: Iterable[Workload], snapshot: Snapshot, pause: Pause
+    ) -> None:
         self._snapshot = snapshot
         self._accepted = {each: accepted_risk(each.owner, each.replicas, snapshot) for each in shown}
         self._shown = self._accepted.keys()
-        self.peers = find_peers(simulation.replicas.workloads.values(), snapshot)
+        self.peers = find_peers(with_pauses(simulation.replicas.workloads.values(), pause), snapshot)
+        pause()
         self._needs = Needs(self.peers, snapshot)
         # A budget's status counts the pods of deleted nodes as healthy for as long as they say so.
         gone = (pod for pod in simulation.on_deleted_nodes if pod.ready_since is not None)
