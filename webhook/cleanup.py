@@ -11,7 +11,8 @@ from podspread.policies import names
 from podspread.policies.kinds import POD, Kind
 from podspread.policies.model.decoding.decode_pod import controller_of
 from podspread.policies.moves.facts import Ending, Result
-from podspread.policies.moves.ledger import Ledger, Phase
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import Phase
 from podspread.policies.planner.upkeep.deletion_costs import has_our_cost
 from podspread.webhook.cluster.api import Api, ApiError, ClusterError, read_as
 from podspread.webhook.cluster.errors import suppress_status

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import Ledger, MoveRecord, Phase
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord, Phase
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.skew.groups import SiblingGroup
 

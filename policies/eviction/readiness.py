@@ -9,7 +9,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.kinds import OWNERS_BY_NAME
 from podspread.policies.model import Node, Owner, OwnerRef, Pod
 from podspread.policies.model.nodes.draining import is_being_removed
-from podspread.policies.moves.ledger import MoveRecord, Phase
+from podspread.policies.moves.record import MoveRecord, Phase
 from podspread.policies.reasons import Block, Reason, cannot_predict, clock_time, not_settled
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.skew.groups import SiblingGroup

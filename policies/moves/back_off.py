@@ -6,17 +6,9 @@ from podspread.policies.backoff import Backoff
 from podspread.policies.config.schema import Config
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.facts import Ending, Mark, Need, Result
-from podspread.policies.moves.ledger import (
-    DAY,
-    FOR_SPREAD,
-    HOUR,
-    LastMove,
-    Ledger,
-    MoveRecord,
-    Peak,
-    Phase,
-    Rest,
-)
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.past_moves import DAY, HOUR, LastMove, Peak, Rest
+from podspread.policies.moves.record import FOR_SPREAD, MoveRecord, Phase
 from podspread.policies.moves.state_machine import Step
 
 _BACK_OFF = Backoff(first=60, longest=HOUR)

@@ -4,209 +4,25 @@ Times are seconds since the epoch. Every change makes a new value, to be written
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
-from enum import StrEnum
+from collections.abc import Callable, Iterable, Mapping
 from itertools import accumulate
-from typing import Self
 
 import msgspec
 from msgspec.structs import replace
 
 from podspread.policies.errors import InputError
 from podspread.policies.model import STATEFUL_SET, OwnerRef, Pod
-from podspread.policies.model.annotations.applied import steering_move
-from podspread.policies.model.steering import Pin, Places, Steering
-from podspread.policies.moves.facts import Ending, Mark, Need, Result
+from podspread.policies.moves.facts import Ending, Result
 from podspread.policies.moves.history import FinishedMove
+from podspread.policies.moves.past_moves import DAY, HOUR, Balanced, BoughtNodes, LastMove
+from podspread.policies.moves.record import MoveRecord, Phase
 
 VERSION = 2  # It only adds fields to version 1.
-FOR_SPREAD = "spread"
-HOUR = 3600
-DAY = 24 * HOUR
 _LAST_MOVES_BYTES = 400_000  # Keeps the ledger well within a ConfigMap's 1 MiB, however long names are.
 _MOST_FINISHED = 100  # While the history cannot be written, older ones are dropped.
 _MOST_BALANCED = 100
 _LONGEST_NAME = 253
 _DID_NOT_HELP = "its last move did not help"
-
-
-class Phase(StrEnum):
-    RECORDED = "recorded"  # The eviction, or the detaching, may or may not have been asked for.
-    EVICTED = "evicted"
-    DETACHED = "detached"  # The old pod is out of its ReplicaSet.
-    WAITING = "waiting"  # The replacement is pinned, and waits for a node. Steering is over.
-    REPLACED = "replaced"  # A new sibling has been seen, so steering is over.
-
-
-class Newest(msgspec.Struct, frozen=True):
-    """The newest siblings when a move began, to tell the replacement from them."""
-
-    created: float  # In whole seconds, so the replacement may have the same.
-    uids: frozenset[str]  # The first eight characters of each.
-
-    @classmethod
-    def among(cls, pods: Collection[Pod]) -> Self:
-        created = max(pod.created for pod in pods)
-        return cls(created, frozenset(pod.uid[:8] for pod in pods if pod.created == created))
-
-    def predates(self, pod: Pod) -> bool:
-        return pod.created > self.created or (pod.created == self.created and pod.uid[:8] not in self.uids)
-
-
-class NodeRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A request for a node that does not exist yet."""
-
-    place: str  # In words, such as "a node in zone c".
-    pin: Pin
-    timeout: float
-    losses: int = 0  # How often the workload has lost the nodes that its earlier requests brought.
-    said: str = ""  # The autoscaler's latest Event on the replacement.
-
-
-class BoughtNodes(msgspec.Struct, frozen=True):
-    """The nodes that requests have brought for one ReplicaSet."""
-
-    controller: OwnerRef
-    nodes: tuple[str, ...]  # Those that came since the latest loss.
-    last: float  # When the latest came.
-    losses: int = 0  # As in `NodeRequest`.
-
-
-class ZoneMove(msgspec.Struct, frozen=True, rename="camel"):
-    """What a move for the zones' balance aims at."""
-
-    source: str
-    target: str
-    replicas_there: int  # In the target zone, after the move.
-
-
-class Balanced(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A finished move for the zones' balance. It is kept for a day, to see whether it lasts."""
-
-    workload: OwnerRef
-    replicas: int
-    zones: ZoneMove
-    ended: float
-    failed: bool = False
-
-
-class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    id: str
-    workload: OwnerRef
-    controller: OwnerRef
-    generation: int  # The sum of the workload's and the controller's.
-    replicas: int
-    pod: str
-    uid: str
-    newest: Newest
-    source: str
-    target: str  # Empty for a node that is yet to come.
-    places: Places
-    nominate: bool  # The scheduler's sample could miss all the places.
-    phase: Phase
-    started: float
-    expires: float
-    surge: bool = False
-    purpose: str = FOR_SPREAD
-    evacuation: bool = False  # This and `optional` store the purpose's `Need`.
-    optional: bool = False
-    request: NodeRequest | None = msgspec.field(default=None, name="room")
-    pin: Pin | None = None  # For a target that exists. A `request` has its own.
-    raises_floor: bool = False  # It takes a replica off spot that the floor needs.
-    zones: ZoneMove | None = None
-    replacement: str = ""  # Its name, once it has been seen.
-    ready_at: float = 0  # When a surge first saw its replacement Ready.
-    why: str = ""  # Such as "zones 4/2/0 to 3/2/1".
-
-    @property
-    def steering(self) -> Steering:
-        nominee, pin = self.target if self.nominate else "", self.request.pin if self.request else self.pin
-        return Steering(move=self.id, places=self.places, nominee=nominee, pin=pin)
-
-    @property
-    def steers(self) -> bool:
-        return self.phase in (Phase.RECORDED, Phase.EVICTED, Phase.DETACHED)
-
-    @property
-    def need(self) -> Need:
-        return Need.FORCED if self.evacuation else Need.OPTIONAL if self.optional else Need.REPAIR
-
-    @property
-    def method(self) -> str:
-        return "surge" if self.surge else "evict"
-
-    @property
-    def deadline(self) -> float:
-        """When the present phase runs out of time."""
-        return (
-            self.started + self.request.timeout
-            if self.request and self.phase is Phase.WAITING
-            else self.expires
-        )
-
-    def replacement_among(self, pods: Iterable[Pod]) -> Pod | None:
-        """Of the controller's new pods the first that this move steered, or else the first."""
-        new = (pod for pod in pods if not pod.terminating and self.newest.predates(pod))
-        return min(new, key=lambda pod: (steering_move(pod) != self.id, pod.created, pod.name), default=None)
-
-
-class Rest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A back-off that holds only optional moves. It is remembered for a day after its end."""
-
-    why: str = ""
-    until: float = 0
-    failures: int = 0  # In a row.
-    undone: int = 0
-
-
-class Peak(msgspec.Struct, frozen=True):
-    """The most replicas that a workload lately had when its floor needed a move."""
-
-    replicas: int
-    until: float
-
-
-class LastMove(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
-    """How a workload's last move went."""
-
-    workload: OwnerRef
-    ended: float
-    failure: str = ""  # Why it did not help.
-    failures: int = 0  # In a row.
-    until: float = 0  # The end of its back-off.
-    replicas_before: int = msgspec.field(default=0, name="owed")  # Set if the move cost it a replica.
-    generation: int = 0
-    controller: str = ""  # Its name, if there are `marks`.
-    crowding: Mark = ()  # The spread's mark.
-    marks: Mapping[str, Mark] = {}  # The other purposes'.
-    undone: int = 0  # How many of its moves something has undone.
-    rest: Rest | None = None  # This and `peak` outlast later moves.
-    peak: Peak | None = None
-
-    @property
-    def short_until(self) -> float:
-        """Until then, a missing replica is blamed on the failed move. Later, on a scale-in."""
-        return self.ended + DAY if self.replicas_before else 0
-
-    def lasting(self, now: float) -> "LastMove":
-        """Only what outlasts later moves, and still matters."""
-        rest = self.rest if self.rest and now < self.rest.until + DAY else None
-        peak = self.peak if self.peak and now < self.peak.until else None
-        return LastMove(workload=self.workload, ended=now, rest=rest, peak=peak)
-
-    def still_matters(self, now: float) -> bool:
-        ends = (
-            self.short_until,
-            self.rest.until + DAY if self.rest else 0,
-            self.peak.until if self.peak else 0,
-        )
-        return self.recent(now) or now < max(ends)
-
-    def mark_of(self, purpose: str) -> Mark:
-        return self.crowding if purpose == FOR_SPREAD else self.marks.get(purpose, ())
-
-    def recent(self, now: float) -> bool:
-        return now < max(self.ended, self.until) + 2 * HOUR
 
 
 class Spent(msgspec.Struct, frozen=True):

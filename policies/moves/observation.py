@@ -8,7 +8,7 @@ from typing import NamedTuple
 from podspread.policies.kinds import OWNERS_BY_NAME
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.facts import NOTHING, ActionResult, Fact, Mark
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.reasons import Block
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.owners import available_since, has_revision_pending

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from podspread.policies.moves.facts import NOTHING, Action, Fact, Result
-from podspread.policies.moves.ledger import Phase
+from podspread.policies.moves.record import Phase
 
 
 class End(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from podspread.policies.moves.facts import Action, Ending, Fact
-from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.moves.observation import Observation
+from podspread.policies.moves.record import MoveRecord, Phase
 from podspread.policies.moves.rules import End, Note, Table
 
 _TIME_TO_EVICT = 5

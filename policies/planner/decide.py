@@ -15,7 +15,7 @@ from podspread.policies.eviction.drains import blocking_since
 from podspread.policies.model import Pod
 from podspread.policies.model.steering import Pin
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import LastMove
+from podspread.policies.moves.past_moves import LastMove
 from podspread.policies.planner.evacuation import (
     best_evacuation,
     must_evacuate,

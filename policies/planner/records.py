@@ -8,8 +8,8 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.model.nodes.spot import is_spot
 from podspread.policies.model.steering import Places
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import MoveRecord, Newest, Phase
 from podspread.policies.moves.observation import generation_of
+from podspread.policies.moves.record import MoveRecord, Newest, Phase
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.purposes.purpose import Shift
 from podspread.policies.planner.purposes.why import why_move

@@ -10,8 +10,8 @@ from podspread.policies.errors import CannotPredict
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import Node, NodeSet, OwnerRef, Pod
 from podspread.policies.model.nodes.draining import is_draining
-from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.outlook.spot import SpotOutlook
 from podspread.policies.planner.outlook.zones import ZoneOutlook
 from podspread.policies.reasons import Block, failed_with

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.rate_limits import rate_limit_waits
 from podspread.policies.model import OwnerRef, Pod
-from podspread.policies.moves.ledger import LastMove, MoveRecord
+from podspread.policies.moves.past_moves import LastMove
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.records import record_of

@@ -9,8 +9,8 @@ from podspread.policies.eviction.readiness import ready_since, why_not_ready
 from podspread.policies.eviction.unlisted import unlisted
 from podspread.policies.moves.back_off import marked, undone
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import LastMove
 from podspread.policies.moves.observation import generation_of
+from podspread.policies.moves.past_moves import LastMove
 from podspread.policies.planner.methods.evict import EVICT
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.purposes.floor import FLOOR

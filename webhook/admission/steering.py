@@ -3,7 +3,8 @@
 import threading
 
 from podspread.policies.model import Pod
-from podspread.policies.moves.ledger import Ledger, MoveRecord
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord
 
 # A record stays open until the reconciler has seen the replacement. A scale-up in that moment must not
 # be steered to one place as well. The second pod allows for a first one that a quota refused.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from podspread.policies.eviction.context import Context
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.balance.holds import repairs_first, why_not_balance
 from podspread.policies.planner.balance.search import Search
 from podspread.policies.planner.balance.starting import Refusals, moves_to_start, new_search, why_no_more

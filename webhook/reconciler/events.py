@@ -10,7 +10,7 @@ from podspread.policies import kinds
 from podspread.policies.eviction.readiness import under_way
 from podspread.policies.model import OwnerRef, Pod
 from podspread.policies.moves.facts import Ending, Result
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.methods.next_step import method_of
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.planner.upkeep.affinity_gates import Resolution

@@ -10,7 +10,9 @@ from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.reclaims import reclaimed_at
 from podspread.policies.model import Namespace
-from podspread.policies.moves.ledger import LastMove, Ledger, MoveRecord
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.past_moves import LastMove
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.forecast import namespace_mistake
 from podspread.policies.planner.new_nodes.lost import without_old_requests
 from podspread.policies.planner.survey import Survey, survey

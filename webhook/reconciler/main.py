@@ -9,7 +9,7 @@ from functools import partial
 from podspread.policies.backoff import Backoff
 from podspread.policies.config.schema import Config
 from podspread.policies.errors import InputError
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.cluster.api import Api

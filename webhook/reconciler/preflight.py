@@ -13,8 +13,9 @@ from podspread.policies.kinds import OWNERS_BY_NAME, Kind
 from podspread.policies.model import Node, Object, Pod, Selector
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.moves.facts import Action, ActionResult
-from podspread.policies.moves.ledger import Ledger, MoveRecord
+from podspread.policies.moves.ledger import Ledger
 from podspread.policies.moves.observation import is_outdated, old_pod, replacement
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.balance.starting import decide_again
 from podspread.policies.planner.decide import Decision, decide, needs_a_move
 from podspread.policies.planner.methods.method import Move

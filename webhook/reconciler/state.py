@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.outage import Outage, latest_outage
 from podspread.policies.model import OwnerRef
-from podspread.policies.moves.ledger import Ledger, MoveRecord
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.reasons import Block
 from podspread.webhook.cluster.release.ledger_store import LedgerStore
 from podspread.webhook.reconciler.cache import ClusterCache

@@ -8,7 +8,8 @@ from podspread.policies.errors import InputError
 from podspread.policies.model import Namespace, Owner
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.model.pause import pause_in
-from podspread.policies.moves.ledger import Ledger, MoveRecord
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.reasons import clock_time
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.errors import ClusterError

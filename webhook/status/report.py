@@ -8,7 +8,8 @@ from podspread.policies.config.schema import Config
 from podspread.policies.errors import InputError
 from podspread.policies.moves import history
 from podspread.policies.moves.history import FinishedMove
-from podspread.policies.moves.ledger import Ledger, MoveRecord
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.release.find_release import Installed, stored_text
 from podspread.webhook.cluster.release.report_store import ReportStore

@@ -6,7 +6,8 @@ from podspread.policies import names
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
-from podspread.policies.moves.ledger import DAY, Balanced, Phase
+from podspread.policies.moves.past_moves import DAY, Balanced
+from podspread.policies.moves.record import Phase
 from podspread.policies.planner.outlook.zones import shares_after_open_moves
 from podspread.policies.planner.results.status import WorkloadStatus
 from podspread.policies.reasons import Block, Reason, clock_time, listed, not_settled

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet
-from podspread.policies.moves.ledger import MoveRecord, ZoneMove
+from podspread.policies.moves.record import MoveRecord, ZoneMove
 from podspread.policies.planner.attempt import Attempt
 from podspread.policies.planner.decide import Decision, consider
 from podspread.policies.planner.methods.method import Move

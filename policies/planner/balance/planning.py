@@ -24,9 +24,8 @@ class BalancePlanner:
         for each in groups if self._settings.enabled and not self._hold else ():
             for owner in each.group.owners:
                 self._by_owner[owner].append(each)
-        self._obstacles: dict[
-            bool, Obstacles
-        ] = {}  # Of the last pass, by whether it was for enforced groups.
+        # Of the last pass, by whether it was for enforced groups.
+        self._obstacles: dict[bool, Obstacles] = {}
 
     def moves(
         self, moved: Mapping[Hashable, Decision], reservations: Reservations, *, enforced: bool

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from podspread.policies.config.schema import Mode
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.balance.holds import left_alone
 from podspread.policies.planner.balance.one_move import decide_on_route, record_on_route
 from podspread.policies.planner.decide import Decision

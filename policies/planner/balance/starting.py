@@ -9,7 +9,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.rate_limits import namespace_waits
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.balance.holds import why_not_balance
 from podspread.policies.planner.balance.one_move import decide_on_route
 from podspread.policies.planner.balance.search import Search, Takes

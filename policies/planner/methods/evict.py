@@ -10,7 +10,7 @@ from podspread.policies.eviction.quotas import why_no_replacement
 from podspread.policies.eviction.safeties import Safety
 from podspread.policies.model import Budget, Pod
 from podspread.policies.moves.facts import Action, Fact, Result
-from podspread.policies.moves.ledger import MoveRecord, Phase
+from podspread.policies.moves.record import MoveRecord, Phase
 from podspread.policies.moves.rules import AFTER_A_CRASH, REPLACED, SUPERSEDED, WAIT, End, Rule, Table
 from podspread.policies.planner.methods.method import Method, Move
 from podspread.policies.reasons import Block, Reason

@@ -11,8 +11,8 @@ from podspread.policies.eviction.safeties import Safety
 from podspread.policies.model import Node, NodeSet, OwnerRef, Pod
 from podspread.policies.model.steering import Pin
 from podspread.policies.moves.facts import Action
-from podspread.policies.moves.ledger import MoveRecord, NodeRequest
 from podspread.policies.moves.observation import Observation
+from podspread.policies.moves.record import MoveRecord, NodeRequest
 from podspread.policies.moves.rules import Table
 from podspread.policies.planner.purposes.purpose import Purpose
 from podspread.policies.planner.search.gains import Change

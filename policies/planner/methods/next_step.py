@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from podspread.policies.eviction.context import Context
 from podspread.policies.moves.facts import ActionResult
-from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import observe
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.moves.state_machine import Step, step
 from podspread.policies.planner.methods.evict import EVICT
 from podspread.policies.planner.methods.method import Method

@@ -9,7 +9,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.drains import is_awaited
 from podspread.policies.eviction.rate_limits import room_request_waits
 from podspread.policies.moves.facts import Action, Fact, Need
-from podspread.policies.moves.ledger import MoveRecord, Phase
+from podspread.policies.moves.record import MoveRecord, Phase
 from podspread.policies.moves.rules import OTHERWISE, WAIT, Note, Table
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.surge import (

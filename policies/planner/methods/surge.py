@@ -15,8 +15,8 @@ from podspread.policies.model import Budget, OwnerRef, Pod
 from podspread.policies.model.annotations.leaving import as_detached, as_put_back, leaving_of
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.facts import Action, Fact, Result
-from podspread.policies.moves.ledger import MoveRecord, Phase
 from podspread.policies.moves.observation import Observation, old_pod
+from podspread.policies.moves.record import MoveRecord, Phase
 from podspread.policies.moves.rules import (
     AFTER_A_CRASH,
     INTERRUPTED,

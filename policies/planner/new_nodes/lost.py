@@ -3,7 +3,8 @@
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.nodes.draining import is_draining
-from podspread.policies.moves.ledger import DAY, BoughtNodes, Ledger, key_of
+from podspread.policies.moves.ledger import Ledger, key_of
+from podspread.policies.moves.past_moves import DAY, BoughtNodes
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.workloads.owners import top_owner
 

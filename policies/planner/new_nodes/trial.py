@@ -12,7 +12,7 @@ from podspread.policies.eviction.safeties import off_spot, safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.steering import Pin, own_node_rule
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import NodeRequest
+from podspread.policies.moves.record import NodeRequest
 from podspread.policies.planner.methods.evict import budget_to_respect
 from podspread.policies.planner.methods.method import Move
 from podspread.policies.planner.methods.request_node import REQUEST_NODE

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import Node, NodeSet, Pod
-from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import old_pod, replacement
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.skew.zones.shares import Shares
 from podspread.policies.skew.zones.tally import counted_zone
 

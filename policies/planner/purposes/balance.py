@@ -4,7 +4,7 @@ from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
 from podspread.policies.skew.zones.shares import Shares
 from podspread.policies.skew.zones.tally import counted_zone

@@ -4,7 +4,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet
 from podspread.policies.model.nodes.draining import is_draining
 from podspread.policies.moves.facts import Need
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
 
 

@@ -4,8 +4,8 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.model import Node, Pod
 from podspread.policies.model.nodes.draining import has_notice, is_draining
 from podspread.policies.moves.facts import Ending, Fact, Result
-from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import Observation, replacement
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.purposes.balance import BALANCE
 from podspread.policies.planner.purposes.evacuation import EVACUATION
 from podspread.policies.planner.purposes.floor import FLOOR

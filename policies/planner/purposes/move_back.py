@@ -5,7 +5,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet
 from podspread.policies.model.nodes.draining import is_ailing
 from podspread.policies.moves.facts import Mark, Need
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.purposes.purpose import Shift
 from podspread.policies.planner.purposes.transfer import Transfer
 from podspread.policies.workloads.split import Split, spot_nodes

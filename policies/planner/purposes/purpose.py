@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import DEPLOYMENT, Node, NodeSet, OwnerRef, Pod
 from podspread.policies.moves.facts import Mark, Need
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.search.gains import Departure
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.reasons import Block, Reason

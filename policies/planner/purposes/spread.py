@@ -4,7 +4,7 @@ from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, OwnerRef
 from podspread.policies.moves.facts import Mark, Need
-from podspread.policies.moves.ledger import FOR_SPREAD, MoveRecord
+from podspread.policies.moves.record import FOR_SPREAD, MoveRecord
 from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
 from podspread.policies.reasons import Block
 from podspread.policies.skew.groups import SiblingGroup

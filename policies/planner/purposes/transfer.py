@@ -10,7 +10,7 @@ from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.draining import is_passing
 from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.moves.facts import Mark
-from podspread.policies.moves.ledger import MoveRecord
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
 from podspread.policies.reasons import Block, Reason
 from podspread.policies.skew.groups import SiblingGroup

@@ -7,8 +7,10 @@ from podspread.policies.model import OwnerRef
 from podspread.policies.model.steering import Places
 from podspread.policies.moves.back_off import with_step
 from podspread.policies.moves.facts import Ending, Fact, Result
-from podspread.policies.moves.ledger import HOUR, Ledger, MoveRecord, Newest, Phase
+from podspread.policies.moves.ledger import Ledger
 from podspread.policies.moves.observation import Observation
+from podspread.policies.moves.past_moves import HOUR
+from podspread.policies.moves.record import MoveRecord, Newest, Phase
 from podspread.policies.moves.state_machine import Step, step
 from podspread.policies.planner.methods.evict import EVICT
 from tests.policies.scenes import LONG_AGO, NOW, Scene, ago, config, ready, reasons

@@ -7,7 +7,8 @@ from podspread.policies.model import OwnerRef
 from podspread.policies.model.steering import Places
 from podspread.policies.moves import history
 from podspread.policies.moves.facts import Ending, Result
-from podspread.policies.moves.ledger import Ledger, MoveRecord, Newest, Phase
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord, Newest, Phase
 
 VERSION_1 = """{"version": 1, "moves": [{"id": "5f1c0d2ab3e4", "time": 1798168329.5, "namespace": "shop",
 "kind": "Deployment", "name": "web", "pod": "web-1", "source": "a1", "target": "c1", "method": "surge",

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.steering import Pin
-from podspread.policies.moves.ledger import HOUR, LastMove, Ledger, NodeRequest
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.past_moves import HOUR, LastMove
+from podspread.policies.moves.record import NodeRequest
 from podspread.policies.planner.purposes.evacuation import EVACUATION
 from podspread.policies.planner.purposes.judging import purpose_of
 from tests.policies.moves.test_back_off import record

@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from podspread.policies.moves.facts import NOTHING, Action, Fact, Result
-from podspread.policies.moves.ledger import Phase
 from podspread.policies.moves.observation import Observation
+from podspread.policies.moves.record import Phase
 from podspread.policies.moves.state_machine import step
 from podspread.policies.planner.methods.evict import EVICT
 from tests.policies.moves.test_back_off import record

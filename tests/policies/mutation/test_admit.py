@@ -11,7 +11,8 @@ from podspread import policies
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.steering import Places
-from podspread.policies.moves.ledger import Ledger, MoveRecord, Newest, Phase
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord, Newest, Phase
 from podspread.policies.mutation.admit import admit, read_candidate
 from podspread.policies.mutation.changes import Facts
 from tests import builders

@@ -60,7 +60,7 @@ def check(seed: int) -> Counter:
     return referee.purposes
 
 
-if __name__ == "__main__":
+def check_seeds_in_arguments(check):
     purposes = Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
         try:
@@ -68,3 +68,7 @@ if __name__ == "__main__":
         except AssertionError as error:
             print(f"seed {seed}: {str(error).splitlines()[0]}")
     print(dict(purposes))
+
+
+if __name__ == "__main__":
+    check_seeds_in_arguments(check)

@@ -8,7 +8,7 @@ import jsonpatch
 
 from podspread.policies.model import OwnerRef
 from podspread.policies.model.steering import Places
-from podspread.policies.moves.ledger import MoveRecord, Newest, Phase
+from podspread.policies.moves.record import MoveRecord, Newest, Phase
 from tests.sandbox import objects
 
 NODES = [objects.node(name) for name in ("a1", "b1", "c1")]

@@ -3,11 +3,10 @@
 To try more seeds than the tests do: `python -m tests.webhook.reconciler.refereed 0 500 2>/dev/null`.
 """
 
-import sys
 from collections import Counter
 
 from tests.policies.purposes.clusters import Cluster, Node
-from tests.policies.purposes.playing import planned_moves, play
+from tests.policies.purposes.playing import check_seeds_in_arguments, planned_moves, play
 from tests.policies.purposes.referee import Referee
 from tests.policies.scenes import ready
 from tests.sandbox import objects
@@ -112,10 +111,4 @@ def check(seed: int) -> Counter:
 
 
 if __name__ == "__main__":
-    purposes = Counter()
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            purposes += check(seed)
-        except AssertionError as error:
-            print(f"seed {seed}: {str(error).splitlines()[0]}")
-    print(dict(purposes))
+    check_seeds_in_arguments(check)

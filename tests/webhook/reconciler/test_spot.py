@@ -6,7 +6,8 @@ import pytest
 
 from podspread.policies import names
 from podspread.policies.moves import history
-from podspread.policies.moves.ledger import DAY, Phase
+from podspread.policies.moves.past_moves import DAY
+from podspread.policies.moves.record import Phase
 from tests.policies.scenes import TIGHT
 from tests.policies.spot_scenes import CAPACITY, SPOT, is_spot, mixed, spot_config
 from tests.sandbox import objects

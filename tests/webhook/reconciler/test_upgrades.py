@@ -3,7 +3,8 @@
 import pytest
 
 from podspread.policies import names
-from podspread.policies.moves.ledger import LastMove, Ledger
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.past_moves import LastMove
 from podspread.webhook.cluster.errors import ApiError
 from tests.policies.scenes import NOW, Scene
 from tests.sandbox import objects

@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from podspread.policies.errors import InputError
-from podspread.policies.moves.ledger import Ledger, MoveRecord
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord
 from podspread.webhook.cluster.api import Api, Json, read_as
 from podspread.webhook.cluster.errors import ClusterError, suppress_status
 from podspread.webhook.cluster.kinds import CONFIG_MAP

@@ -7,8 +7,8 @@ from typing import ParamSpec, TypeVar
 from podspread.policies import names
 from podspread.policies.errors import InputError
 from podspread.policies.moves.facts import Action, ActionResult, Fact
-from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import replacement
+from podspread.policies.moves.record import MoveRecord
 from podspread.policies.reasons import Block, Reason, cannot_predict, degraded, not_settled
 from podspread.webhook.cluster.errors import ApiError, ClusterError
 from podspread.webhook.cluster.events import autoscaler_says

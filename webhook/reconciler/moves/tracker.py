@@ -13,7 +13,8 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.model import OwnerRef
 from podspread.policies.moves.back_off import with_step
 from podspread.policies.moves.facts import Action, ActionResult, Fact, Result
-from podspread.policies.moves.ledger import Ledger, MoveRecord, Phase
+from podspread.policies.moves.ledger import Ledger
+from podspread.policies.moves.record import MoveRecord, Phase
 from podspread.policies.moves.state_machine import Step
 from podspread.policies.planner.methods.next_step import method_of, next_step
 from podspread.policies.reasons import Block, degraded, failed_with, not_settled

@@ -9,8 +9,8 @@ from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import Pod
 from podspread.policies.model.annotations.leaving import leaving_of
-from podspread.policies.moves.ledger import MoveRecord
 from podspread.policies.moves.observation import old_pod, replacement
+from podspread.policies.moves.record import MoveRecord
 from podspread.webhook.cluster.pods.patching import FreshPod
 from podspread.webhook.cluster.pods.surged_pods import can_undo, replica_set_of, surge_move_of, undo
 from podspread.webhook.logs import log
