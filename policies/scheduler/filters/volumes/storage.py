@@ -105,6 +105,8 @@ class Storage(Index):
         super().__init__(snapshot)
         self.claims = Catalog(snapshot, CLAIM, Claim, most=_MOST_DECODED)
         self.volumes = Catalog(snapshot, VOLUME, Volume, most=_MOST_DECODED)
+        # By namespace and claim. All are kept, as each change on a node has its disks counted anew.
+        self._disks: dict[tuple[str, str], Disk | None] = {}
 
     def bound_volume(self, pod: Pod, claim_name: str) -> Volume:
         """The volume behind one of the pod's claims. Raises Unschedulable or CannotPredict without one."""
@@ -128,7 +130,14 @@ class Storage(Index):
 
     def disks(self, pod: Pod) -> set[Disk]:
         """What the pod's bound claims attach to its node."""
-        return {disk for volume in self.volumes_of(pod) if (disk := volume.disk)}
+        return {disk for name in claim_names(pod) if (disk := self._disk(name, pod.namespace))}
+
+    def _disk(self, claim_name: str, namespace: str) -> Disk | None:
+        if (key := (namespace, claim_name)) not in self._disks:
+            claim = self.claims.get(claim_name, namespace)
+            volume = self.volumes.get(claim.spec.volume_name) if claim else None
+            self._disks[key] = volume.disk if volume else None
+        return self._disks[key]
 
     def _owns(self, pod: Pod, claim_name: str) -> bool:
         claim = self.claims.get(claim_name, pod.namespace)
