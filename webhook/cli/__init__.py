@@ -22,7 +22,7 @@ _COMMANDS = {
     "preflight": "Show which drains would hang, before an upgrade.",
     "status": "Show whether podspread is healthy, and what it has moved.",
     "mutate": "Preview pods as admission would leave them.",
-    "dump": "Write what `plan` and `drill` need, fit for a bug report.",
+    "dump": "Write what plan, drill and preflight need, for a bug report.",
     "serve": "Run the admission webhook.",
     "reconcile": "Run the reconciler.",
     "cleanup": "Take back what would outlive an uninstall.",

@@ -34,7 +34,7 @@ from podspread.webhook.cluster.release.find_release import Hidden, Installed, fi
 def dump(
     *, image_digests: bool, kubeconfig: str | None, context: str | None, installation: str | None
 ) -> None:
-    """Write what `plan` and `drill` need, fit for a bug report.
+    """Write what plan, drill and preflight need, for a bug report.
 
     It has names, labels and what decides a placement, but no images, environment, commands or unrelated
     annotations. It only reads.

@@ -1,4 +1,4 @@
-"""Finds the cluster and the configuration that `plan` and `drill` work on."""
+"""Finds the cluster and the configuration that `plan`, `drill` and `preflight` work on."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
