@@ -62,17 +62,22 @@ class Autoscaler:
 
     def reclaim(self, *nodes: str) -> None:
         """These nodes go without notice, and their pods with them."""
+        self._disrupt(*nodes)  # First, as a pod may lose its endpoint as soon as its Node has gone.
         for node in nodes:
             self._api.delete("Node", node)
-        pods = [pod for node in nodes for pod in self._api.list("Pod", fields=f"spec.nodeName={node}")]
-        self.disrupted.update(map(name_of, pods))
-        for pod in pods:
+        for pod in self._disrupt(*nodes):
             self._api.delete("Pod", name_of(pod), pod["metadata"]["namespace"], grace=0)
 
     @property
     def is_idle(self) -> bool:
         """Whether it has no node to add, and none that it is about to remove."""
         return not any(map(wants_a_node, self._pods.values())) and not self._unneeded()
+
+    def _disrupt(self, *nodes: str) -> list[dict]:
+        """Notes the pods of these nodes as disrupted, and returns them."""
+        pods = [pod for node in nodes for pod in self._api.list("Pod", fields=f"spec.nodeName={node}")]
+        self.disrupted.update(map(name_of, pods))
+        return pods
 
     def _scan(self) -> None:
         while not self._stopped.wait(_SCAN_INTERVAL):
@@ -131,11 +136,10 @@ class Autoscaler:
     def _remove(self, node: str) -> None:
         self._api.patch("Node", node, {"spec": {"taints": [objects.taint("ToBeDeletedByClusterAutoscaler")]}})
         while not self._stopped.wait(_SCAN_INTERVAL):
-            if not (pods := self._api.list("Pod", fields=f"spec.nodeName={node}")):
+            if not (pods := self._disrupt(node)):
                 self._api.delete("Node", node)
                 self.consolidated.append(node)
                 return
-            self.disrupted.update(map(name_of, pods))
             for pod in pods:
                 eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name_of(pod)}}
                 path = self._api.path("Pod", name_of(pod), pod["metadata"]["namespace"], "eviction")
