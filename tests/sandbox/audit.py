@@ -1,6 +1,7 @@
 """The API server's audit log, which shows what podspread did without relying on its own reports."""
 
 import json
+import os
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -77,6 +78,11 @@ class AuditLog:
             lines = [line for line in log.read().splitlines(keepends=True) if line.endswith(b"\n")]
         self._offset += sum(map(len, lines))
         self._requests += [_request(event) for event in map(json.loads, lines) if _counts(event)]
+
+
+def drop_unfinished_line(path: Path) -> None:
+    """A server that is killed may leave one, and the next server would continue it."""
+    os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
 
 
 def _counts(event: dict) -> bool:

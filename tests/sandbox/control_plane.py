@@ -75,6 +75,7 @@ class ControlPlane:
     @contextmanager
     def api_server_down(self):
         self.processes.pop("kube-apiserver").kill()
+        audit.drop_unfinished_line(self.folder / "audit.log")
         try:
             yield
         finally:
