@@ -77,6 +77,12 @@ def is_superseded(move: MoveRecord, snapshot: Snapshot) -> bool:
     return any(each.replicas for each in revisions if each.ref != move.controller)
 
 
+def has_grown(move: MoveRecord, snapshot: Snapshot) -> bool:
+    """Whether the controller has been scaled up since the move began."""
+    owner = snapshot.owner(move.controller)
+    return bool(owner and owner.replicas > move.replicas)
+
+
 def is_outdated(move: MoveRecord, snapshot: Snapshot) -> bool:
     """For a move that has not begun: whether its steering would end at once, and miss the replacement."""
     return is_superseded(move, snapshot) or bool(replacement(move, snapshot))

@@ -4,6 +4,7 @@ from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, OwnerRef
 from podspread.policies.moves.facts import Mark, Need
+from podspread.policies.moves.observation import has_grown
 from podspread.policies.moves.record import FOR_SPREAD, MoveRecord
 from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
 from podspread.policies.reasons import Block
@@ -28,9 +29,12 @@ class ForSpread(Purpose):
         return leaving.departure.helps_beyond(names.HOSTNAME, nodes)
 
     def is_served(self, shift: Shift, move: MoveRecord, context: Context) -> bool:
-        # After scaling up, the other new pods may have evened out what this move was meant to.
-        grew = (owner := context.snapshot.owner(move.controller)) and owner.replicas > move.replicas
-        return shift.after.excess <= shift.before.excess if grew else shift.after.excess < shift.before.excess
+        before, after = shift.before.excess, shift.after.excess
+        if not has_grown(move, context.snapshot):
+            return after < before
+        # The other new pods may have evened out what this move was meant to, or crowded its target.
+        # A surge can then still be undone. For an eviction, a miss would only delay the next move.
+        return after <= before or (not move.surge and shift.target.name == move.target)
 
     def mark(self, workload: OwnerRef, group: SiblingGroup, layout: Layout, context: Context) -> Mark:
         return layout.crowding

@@ -10,6 +10,7 @@ from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.draining import is_passing
 from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.moves.facts import Mark
+from podspread.policies.moves.observation import has_grown
 from podspread.policies.moves.record import MoveRecord
 from podspread.policies.planner.purposes.purpose import Leaving, Purpose, Shift
 from podspread.policies.reasons import Block, Reason
@@ -56,8 +57,8 @@ class Transfer(Purpose):
 
     def is_served(self, shift: Shift, move: MoveRecord, context: Context) -> bool:
         # After scaling up, the other new pods may have crowded the place that was planned.
-        grew = (owner := context.snapshot.owner(move.controller)) and owner.replicas > move.replicas
-        return shift.target.name in self.targets(context) and bool(grew or shift.no_worse)
+        grew = has_grown(move, context.snapshot)
+        return shift.target.name in self.targets(context) and (grew or shift.no_worse)
 
     def mark(self, workload: OwnerRef, group: SiblingGroup, layout: Layout, context: Context) -> Mark:
         split = splits_of(group, context).get(workload)
