@@ -2,14 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from podspread.policies import kinds
 from podspread.policies.errors import InputError
-from podspread.policies.kinds import Kind
 from podspread.policies.model import Node, Owner
 from podspread.policies.model.decoding.decode import decode
 from podspread.policies.model.nodes.node_set import NodeSet, index_nodes
@@ -20,9 +17,10 @@ from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.webhook.admission.steering import OpenMoves
 from podspread.webhook.cluster.api import Api, Json, read_as
 from podspread.webhook.cluster.kinds import CONFIG_MAP
+from podspread.webhook.cluster.mirror import Mirror
 from podspread.webhook.cluster.objects import ConfigMap
 from podspread.webhook.cluster.release.lease import LeaseObserver
-from podspread.webhook.cluster.watch import Watch, watch_one
+from podspread.webhook.cluster.watch import Watches, watch_one
 from podspread.webhook.installation import STATE_KEY, Installation
 from podspread.webhook.logs import log
 
@@ -30,8 +28,6 @@ from podspread.webhook.logs import log
 # every move. An API server restarts in less time.
 STALE_AFTER = 120.0
 _NO_RESOURCES: dict[str, int] = {}
-
-_T = TypeVar("_T", Node, Owner)
 
 
 class StaticCache:
@@ -57,10 +53,8 @@ class WatchedCache:
     def __init__(self, api: Api, installation: Installation, *, stale_after: float = STALE_AFTER) -> None:
         self.steering = OpenMoves()
         self._stale_after = stale_after
-        self._nodes = _Mirror(api, kinds.NODE, _node, key=lambda it: it.name)
-        self._owners = _Mirror(
-            api, kinds.STATEFUL_SET, _owner, key=lambda it: (it.ref.namespace, it.ref.name)
-        )
+        self._nodes = Mirror[Node](lambda it: it.name)
+        self._owners = Mirror[Owner](lambda it: (it.ref.namespace, it.ref.name))
         self._index: NodeSet = index_nodes(())
         self._indexed = False
         self._lease = LeaseObserver(api, installation)
@@ -72,56 +66,36 @@ class WatchedCache:
             decode=_ledger,
             seen=self.steering.update,
         )
-        self._watches = (self._nodes.watch, self._owners.watch, self._lease.watch, state)
+        self._watches = Watches(
+            self._nodes.watch(api, kinds.NODE, _node),
+            self._owners.watch(api, kinds.STATEFUL_SET, _owner),
+            self._lease.watch,
+            state,
+        )
 
     def start(self) -> None:
         threading.Thread(target=self._keep_indexed, name="node index", daemon=True).start()
-        for watch in self._watches:
-            watch.start()
+        self._watches.start()
 
     def stop(self) -> None:
-        for watch in self._watches:
-            watch.stop()
+        self._watches.stop()
 
     def ready(self) -> bool:
-        return self._indexed and all(watch.overdue < self._stale_after for watch in self._watches)
+        return self._indexed and self._watches.overdue < self._stale_after
 
     def facts(self) -> Facts:
-        return Facts(self._index, lambda *name: self._owners.objects.get(name), self._lease.fresh())
+        return Facts(self._index, lambda *name: self._owners.get(name), self._lease.fresh())
 
     def _keep_indexed(self) -> None:
         """Rebuild the index after changes. Each rebuild reads every node, so limit it to 5% of a core."""
         while self._nodes.changed.wait():
             self._nodes.changed.clear()
             started = time.thread_time()
-            self._index, self._indexed = index_nodes(self._nodes.objects.copy().values()), True
+            self._index, self._indexed = index_nodes(self._nodes.objects()), True
             time.sleep(19 * (time.thread_time() - started))
 
 
 AdmissionCache = StaticCache | WatchedCache
-
-
-class _Mirror(Generic[_T]):
-    """The objects of one kind, by their keys."""
-
-    def __init__(self, api: Api, kind: Kind, read: Callable[[Json], _T], key: Callable[[_T], object]) -> None:
-        self.objects: dict[object, _T] = {}
-        self.changed = threading.Event()
-
-        def replace_all(listed: list[_T]) -> None:
-            self.objects = {key(each): each for each in listed}
-            self.changed.set()
-
-        def put(changed: _T) -> None:
-            if self.objects.get(key(changed)) != changed:
-                self.objects[key(changed)] = changed
-                self.changed.set()
-
-        def drop(deleted: _T) -> None:
-            self.objects.pop(key(deleted), None)
-            self.changed.set()
-
-        self.watch: Watch[_T] = Watch(api, kind, decode=read, listed=replace_all, changed=put, deleted=drop)
 
 
 def _node(raw: Json) -> Node:

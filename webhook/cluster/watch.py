@@ -6,7 +6,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -180,6 +180,35 @@ class Watch(Generic[T]):
             log("watch failed", level="warning", kind=self._kind.name, error=str(error))
         else:
             log("watch failed", level="error", kind=self._kind.name, traceback=traceback.format_exc())
+
+
+class Watches:
+    """Watches that start and stop together."""
+
+    def __init__(self, *watches: Watch[Any]) -> None:
+        self._watches = watches
+
+    def start(self) -> None:
+        for watch in self._watches:
+            watch.start()
+
+    def stop(self) -> None:
+        for watch in self._watches:
+            watch.stop()
+
+    @property
+    def synced(self) -> bool:
+        """There are some, and each has listed its kind."""
+        return bool(self._watches) and all(watch.synced.is_set() for watch in self._watches)
+
+    @property
+    def current(self) -> bool:
+        """There are some, and none has failed or fallen silent. One may still lag."""
+        return bool(self._watches) and all(watch.current for watch in self._watches)
+
+    @property
+    def overdue(self) -> float:
+        return max((watch.overdue for watch in self._watches), default=math.inf)
 
 
 def check_access(api: Api, kinds: Iterable[Kind]) -> None:

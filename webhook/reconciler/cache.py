@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,7 +24,7 @@ from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.pods.patching import UNFINISHED
 from podspread.webhook.cluster.pods.surged_pods import surge_move_of
-from podspread.webhook.cluster.watch import Watch
+from podspread.webhook.cluster.watch import Watch, Watches
 from podspread.webhook.runtime import Runtime
 
 _SELECTING = {kinds.SERVICE.qualified, kinds.NETWORK_POLICY.qualified}
@@ -68,7 +68,7 @@ class ClusterCache:
         self.lost_pod_at: dict[OwnerRef, float] = {}  # By top owner.
         self.surged: dict[str, Pod] = {}  # By uid: the pods that have a `surge_move_of`.
         self.outage_may_differ = True
-        self.watches: Sequence[Watch[Object]] = ()
+        self.watches = Watches()
         self.pod_decoded: Callable[[Pod, Json], None] = lambda pod, json: None  # Before the cache has it.
         self._runtime, self._changed, self._pod_seen = runtime, changed, pod_seen
         self._changes = Changes()
@@ -92,23 +92,13 @@ class ClusterCache:
             pass
 
     def start(self, api: Api, config: Config) -> None:
-        self.watches = [self._watch(api, kind) for kind in watched_kinds(self.snapshot, config)]
-        for watch in self.watches:
-            watch.start()
-
-    def stop(self) -> None:
-        for watch in self.watches:
-            watch.stop()
-
-    @property
-    def synced(self) -> bool:
-        """Every kind has been listed."""
-        return bool(self.watches) and all(watch.synced.is_set() for watch in self.watches)
+        self.watches = Watches(*(self._watch(api, kind) for kind in watched_kinds(self.snapshot, config)))
+        self.watches.start()
 
     @property
     def current(self) -> bool:
         """No watch has failed or fallen silent. One may still lag, so a move reads its objects again."""
-        return bool(self.watches) and all(watch.current for watch in self.watches)
+        return self.watches.current
 
     def take_changes(self) -> Changes:
         with self.locked():

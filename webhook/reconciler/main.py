@@ -50,7 +50,7 @@ class Reconciler:
         self._turned_at = time.monotonic()
 
     def ready(self) -> bool:
-        return self._controller.cache.synced
+        return self._controller.cache.watches.synced
 
     def healthy(self) -> bool:
         return time.monotonic() < self._turned_at + _STUCK_AFTER
@@ -81,9 +81,9 @@ class Reconciler:
                 self._finish_surges()
         finally:
             state.stop()
-            cache.stop()
+            cache.watches.stop()
             if drills:
-                drills.stop()
+                drills.watches.stop()
             if self._lease:
                 self._lease.stop()
 

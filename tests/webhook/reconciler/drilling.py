@@ -19,7 +19,7 @@ class DrillingWorld(World):
         controller, self.published = self.process.controller, []
         self.drill_watch = SimpleNamespace(current=True)
         self.source = DrillSource(controller.cache, self.cluster.config)
-        self.source.watches = [self.drill_watch]
+        self.source.watches = self.drill_watch
         for each in self.cluster.stored.values():
             self._deliver(each, False)
         self.cluster.watchers.insert(0, self._deliver)
@@ -32,9 +32,9 @@ class DrillingWorld(World):
     def _deliver(self, obj, deleted):
         if obj["kind"] == "Pod":
             self.process.controller.cache.decode(kinds.POD, json.dumps(obj).encode())
-        for kind, store in self.source.stores.items():
+        for kind, mirror in self.source.mirrors.items():
             if kind.name == obj["kind"]:
-                (store.drop if deleted else store.put)(from_dict(obj))
+                (mirror.drop if deleted else mirror.put)(from_dict(obj))
 
 
 def exported_risks(metrics: str) -> set[tuple]:

@@ -7,6 +7,7 @@ import pytest
 
 from podspread.policies import Filter, names
 from podspread.webhook.cluster.api import Api
+from podspread.webhook.cluster.watch import Watches
 from podspread.webhook.installation import Installation
 from podspread.webhook.reconciler.main import Reconciler
 from tests.builders import mounts
@@ -18,13 +19,12 @@ from tests.webhook.reconciler.world import MINUTE, World, stacked
 
 def test_it_is_ready_only_after_every_kind_has_been_listed():
     assert not Reconciler(Api(FakeApi(0)), Installation(), config(), dry_run=True).ready()
-    cache = World(stacked()).process.controller.cache
-    cache.watches = [SimpleNamespace(synced=threading.Event()) for _ in range(2)]
+    watches = [SimpleNamespace(synced=threading.Event()) for _ in range(2)]
 
     readiness = []
-    for watch in cache.watches:
+    for watch in watches:
         watch.synced.set()
-        readiness.append(cache.synced)
+        readiness.append(Watches(*watches).synced)
 
     assert readiness == [False, True]
 

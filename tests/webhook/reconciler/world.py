@@ -1,7 +1,6 @@
 """The real reconciler on a fake cluster and a virtual clock. Nothing waits, and nothing is concurrent."""
 
 import json
-import threading
 from collections import deque
 from contextlib import contextmanager
 
@@ -65,7 +64,7 @@ class Process:
 
     def __init__(self, world):
         cluster = world.cluster
-        self.leading, self.current, self.synced = True, True, threading.Event()
+        self.leading = self.current = True
         self.runtime, self._held = VirtualRuntime(cluster), None
         self.controller = Controller(
             Environment(Api(cluster), Installation(), cluster.config, self.runtime, lambda: self.leading),
@@ -74,7 +73,7 @@ class Process:
             ask_webhook=lambda address, port, move: world.webhook_knows(move),
             ask_evictions=lambda address, port: cluster.recent_evictions.pods(),
         )
-        self.controller.cache.watches = [self]
+        self.controller.cache.watches = self
         self._kinds = {kind.name for kind in watched_kinds(self.controller.cache.snapshot, cluster.config)}
         for each in list(cluster.stored.values()):
             self.deliver(each, False)

@@ -1,7 +1,5 @@
 """Gives a drill a snapshot of its own, which shares the cache's frozen objects and then stands still."""
 
-import threading
-from collections.abc import Sequence
 from functools import partial
 from typing import cast
 
@@ -12,7 +10,8 @@ from podspread.policies.model.decoding.decode import decode
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.pauses import with_pauses
 from podspread.webhook.cluster.api import Api
-from podspread.webhook.cluster.watch import Watch
+from podspread.webhook.cluster.mirror import Mirror
+from podspread.webhook.cluster.watch import Watches
 from podspread.webhook.reconciler.cache import ClusterCache, watched_kinds
 from podspread.webhook.reconciler.drills.programs import ProgramCache
 
@@ -26,33 +25,26 @@ class DrillSource:
     def __init__(self, cache: ClusterCache, config: Config) -> None:
         self._cache, self._cached = cache, watched_kinds(cache.snapshot, config)
         cached = {kind.qualified for kind in self._cached}
-        self.stores = {kind: _Store() for kind in kinds.FOR_DRILL if kind.qualified not in cached}
-        self.watches: Sequence[Watch[Object]] = ()
+        self.mirrors = {kind: Mirror(_key) for kind in kinds.FOR_DRILL if kind.qualified not in cached}
+        self.watches = Watches()
         self.programs = ProgramCache()
         cache.pod_decoded = self.programs.read
 
     def start(self, api: Api) -> None:
-        self.watches = [
-            Watch(api, kind, decode=partial(decode, kind), listed=it.replace, changed=it.put, deleted=it.drop)
-            for kind, it in self.stores.items()
-        ]
-        for watch in self.watches:
-            watch.start()
-
-    def stop(self) -> None:
-        for watch in self.watches:
-            watch.stop()
+        watches = (mirror.watch(api, kind, partial(decode, kind)) for kind, mirror in self.mirrors.items())
+        self.watches = Watches(*watches)
+        self.watches.start()
 
     @property
     def current(self) -> bool:
         """Every kind has been listed, and no watch has failed or fallen silent."""
-        return self._cache.current and all(watch.current for watch in self.watches)
+        return self._cache.current and self.watches.current
 
     def copy(self) -> Snapshot:
         """Holds the cache only while it lists the objects. Raises InputError."""
         with self._cache.locked():
             listed = {kind: self._cache.snapshot.stored(kind) for kind in self._cached}
-            listed |= {kind: store.objects() for kind, store in self.stores.items()}
+            listed |= {kind: mirror.objects() for kind, mirror in self.mirrors.items()}
         snapshot = Snapshot()
         for objects in listed.values():
             _sort_as_listed(objects)
@@ -70,29 +62,6 @@ class DrillSource:
             with self._cache.locked():
                 pods = list(self._cache.snapshot.pods)
             self.programs.keep_only(pods)
-
-
-class _Store:
-    """The objects of one kind."""
-
-    def __init__(self) -> None:
-        self._objects: dict[tuple[str, str], Object] = {}
-        self._lock = threading.Lock()
-
-    def objects(self) -> list[Object]:
-        with self._lock:
-            return list(self._objects.values())
-
-    def replace(self, objects: list[Object]) -> None:
-        self._objects = {_key(each): each for each in objects}
-
-    def put(self, obj: Object) -> None:
-        with self._lock:
-            self._objects[_key(obj)] = obj
-
-    def drop(self, obj: Object) -> None:
-        with self._lock:
-            self._objects.pop(_key(obj), None)
 
 
 def _key(obj: Object) -> tuple[str, str]:
