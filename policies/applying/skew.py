@@ -29,4 +29,5 @@ def skew_concerns(plan: Plan) -> Iterator[Concern]:
         if any(move["purpose"] not in _AFTER_ANY_ROLLOUT for move in each["moves"]):
             yield Concern("skew", subject, "It would need a move.", accepted=accepted)
         if is_below_floor(each, "planned"):
-            yield Concern("floor", subject, "No move would meet its floor off spot.", accepted=accepted)
+            message = "No move would meet its floor off spot."
+            yield Concern("floor", subject, message, names.SPOT, accepted=accepted)

@@ -1,8 +1,8 @@
 """What manifests add to a cluster's risks: what they force, and what they leave to chance.
 
 Scoring is not modelled, so their pods are placed twice: as far apart as the rules and the room allow, and
-as close together. A check fails only if it fails both times. For the loss of the spot nodes they are placed
-twice more: off spot where they can be, and on it but for the moves that a floor then brings.
+as close together. A check fails only if it fails both times. For the loss of the spot nodes, and for floors,
+they are placed twice more: off spot where they can be, and on it but for the moves that a floor then brings.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

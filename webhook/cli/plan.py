@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from podspread.policies import kinds
+from podspread.policies import kinds, names
 from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import by_zone
 from podspread.policies.planner.purposes.balance import BALANCE
@@ -25,6 +25,7 @@ from podspread.policies.planner.results.splits import is_below_floor
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.scope import Scope
+from podspread.policies.workloads.split import spot_nodes
 from podspread.webhook.cli.input.gaps import unlisted_in_use
 from podspread.webhook.cli.options import (
     apply_option,
@@ -88,7 +89,8 @@ def plan(
             from podspread.webhook.cli.applying import apply
 
             scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
-            verdict = apply(files, scope, lambda: skew_concerns(run()), namespace=namespace)
+            keys = [names.SPOT] if spot_nodes(scope) else []
+            verdict = apply(files, scope, lambda: skew_concerns(run()), namespace=namespace, keys=keys)
             subject.warnings.extend(verdict.warnings)
         made = run(namespace=namespace)
         read_once = output == "json" and workload is None and not check

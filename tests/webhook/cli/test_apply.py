@@ -155,16 +155,30 @@ def test_what_manifests_force_onto_spot_or_leave_to_chance(tmp_path, manifests, 
     assert (found(verdict["forced"]), found(verdict["leftToChance"])) == (forced, by_chance)
 
 
-@pytest.mark.parametrize(("rules", "forced"), [({}, []), ({"nodeSelector": SPOT}, ["floor new"])])
-def test_a_plan_fails_on_a_floor_only_if_no_move_would_meet_it(tmp_path, rules, forced):
+@pytest.mark.parametrize("roomier", ["spot", "on demand"])
+@pytest.mark.parametrize(
+    ("manifest", "forced", "by_chance"),
+    [
+        (app("new", 2), [], []),
+        (app("new", 2, nodeSelector=SPOT), ["floor new"], []),
+        (recreating(app("new", 2)), [], ["floor new"]),
+    ],
+    ids=["a move would meet it", "it requires spot", "only luck would meet it"],
+)
+def test_a_plan_fails_on_a_floor_only_if_neither_luck_nor_a_move_would_meet_it(
+    tmp_path, roomier, manifest, forced, by_chance
+):
     scene = Scene()
     for zone in "ab":
-        scene.node(f"{zone}1", cpu="2")
+        scene.node(f"{zone}1", cpu="2" if roomier == "spot" else "64")
         scene.node(f"{zone}2", labels=SPOT)
     scene.deployment("web", {"a1": 1, "b1": 1})
-    manifests = [with_metadata(app("new", 2, **rules), annotations=FLOOR)]
+    manifests = [with_metadata(manifest, annotations=FLOOR)]
 
-    assert found(applied(saved(scene, tmp_path), PLAN, manifests, exits=len(forced))["forced"]) == forced
+    verdict = applied(saved(scene, tmp_path), PLAN, manifests, exits=len(forced))
+
+    assert found(verdict["forced"]) == forced
+    assert [each for each in found(verdict["leftToChance"]) if each.startswith("floor")] == by_chance
 
 
 def saved(scene, tmp_path):
