@@ -11,6 +11,7 @@ from podspread.webhook.cleanup import delete_reports
 from podspread.webhook.cluster.api import Api
 from podspread.webhook.cluster.kinds import REPORT_KINDS
 from podspread.webhook.installation import Installation
+from podspread.webhook.reconciler.drills import report_writer
 from podspread.webhook.reconciler.drills.report_writer import ReportWriter
 from podspread.webhook.reconciler.environment import Environment
 from tests.policies.scenes import NOW, config
@@ -209,6 +210,12 @@ def test_a_discovery_that_fails_is_not_taken_for_a_missing_kind(cluster, leader,
     assert (writes(requests), len(requests) < 15, len(logged(capsys))) == ([], True, 1)
     leader.run(HOUR)
     assert cluster.reported() == ["blog"]
+
+
+def test_a_new_leader_that_cannot_word_its_findings_removes_no_report(cluster, leader, monkeypatch):
+    monkeypatch.setattr(report_writer, "results_of", lambda findings: 1 / 0)
+
+    assert writes(Replica(cluster).drilled("shop", seconds=HOUR)) == []
 
 
 REFUSALS = {

@@ -61,7 +61,7 @@ class ReportWriter:
     def _forget(self) -> None:
         self._published.clear()
         self._steady = SteadyResults(self._env.config.reconciler.drill.interval)
-        self._wanted: dict[str, list[Result]] = {}
+        self._wanted: dict[str, list[Result]] | None = None if self._is_on else {}  # None until it is known.
         self._verified: dict[str, _Verified] = {}  # By namespace.
         self._visits: deque[_Visit] = deque()
         self._refused: set[str] = set()  # The namespaces whose last visit failed.
@@ -117,7 +117,9 @@ class ReportWriter:
         self._round_due, self._round_failed, self._round_logged = math.inf, False, False
         if self._published:
             self._wanted = by_namespace(self._steady.after_a_drill(results_of(self._published.pop())))
-        visits = list(self._plan(self._stored()))
+        if self._wanted is None:
+            return
+        visits = list(self._plan(self._wanted, self._stored()))
         self._refused &= {each.namespace for each in visits}
         # However often drills come, every namespace gets its turn, and none waits behind one that refuses.
         visits.sort(key=lambda it: (it.namespace in self._refused, places.get(it.namespace, math.inf)))
@@ -132,8 +134,8 @@ class ReportWriter:
                 return {}
             raise
 
-    def _plan(self, stored: dict[Kind, dict[str, str]]) -> Iterator[_Visit]:
-        wanted = self._wanted if stored else {}
+    def _plan(self, wanted: dict[str, list[Result]], stored: dict[Kind, dict[str, str]]) -> Iterator[_Visit]:
+        wanted = wanted if stored else {}
         self._verified = {name: it for name, it in self._verified.items() if name in wanted}
         for namespace in sorted(set(wanted).union(*stored.values())):
             best, results = next(iter(stored)), wanted.get(namespace, [])
