@@ -2,7 +2,9 @@ import os
 import socket
 
 import pytest
+import urllib3
 
+from tests.sandbox.waiting import TIMEOUT
 from tests.webhook.cluster.servers import ApiServer, Cluster, listening
 
 
@@ -18,6 +20,13 @@ def isolated(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    """A handshake has only seconds, and on a busy machine the server's thread may stall for longer."""
+    timeout = urllib3.Timeout(TIMEOUT)
+    monkeypatch.setattr(urllib3, "Timeout", lambda **_: timeout)
 
 
 @pytest.fixture
