@@ -26,26 +26,26 @@ def crowded(**template):
     return scene
 
 
+def names_at_risk(scene):
+    failures = json.loads(printed("drill", scene, "-o", "json"))["failures"]
+    outcomes = (it for each in failures for it in each["workloads"])
+    return {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
+
+
 def test_a_realistic_cluster_fits_in_70_lines_and_every_workload_at_risk_has_one():
     table = printed("drill", realistic())
-    failures = json.loads(printed("drill", realistic(), "-o", "json"))["failures"]
 
     assert len(table.splitlines()) < 70
     *at_risk, recovering = listed(table).values()
-    outcomes = [it for each in failures for it in each["workloads"]]
-    expected = {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
-    assert sorted(name for group in at_risk for name in group) == sorted(expected)
+    assert sorted(name for group in at_risk for name in group) == sorted(names_at_risk(realistic()))
     assert (recovering, " 17 workloads, which recover" in table.splitlines()) == ([], True)
 
 
 def test_with_most_nodes_spot_it_still_fits_and_names_every_workload_at_risk():
     table = printed("drill", mostly_spot())
-    failures = json.loads(printed("drill", mostly_spot(), "-o", "json"))["failures"]
 
     assert len(table.splitlines()) < 70
-    outcomes = [it for each in failures for it in each["workloads"]]
-    expected = {it["name"] for it in outcomes if it["impact"] != "Degraded" or it["stuck"]}
-    assert expected <= {name for group in listed(table).values() for name in group}
+    assert names_at_risk(mostly_spot()) <= {name for group in listed(table).values() for name in group}
     assert "all spot nodes 9 15 7 1 6 3" in flowing(table)
     assert "Down, with every Ready replica on spot nodes: set and meet spot.minOnDemand" in table
 
