@@ -89,7 +89,8 @@ class Reconciler:
 
     def _start_drills(self) -> DrillSource | None:
         env, controller = self._env, self._controller
-        reports = ReportWriter(env)  # Without drills too, to remove what earlier ones left.
+        # Without drills too, to remove what earlier ones left.
+        reports = ReportWriter(env, count_error=self.metrics.errors.inc)
         if not env.config.reconciler.drill.enabled:
             return None
         source = DrillSource(controller.cache, env.config)

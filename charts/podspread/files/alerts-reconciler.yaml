@@ -119,7 +119,7 @@
   labels: {severity: warning}
   annotations:
     summary: podspread's reconciler has kept meeting errors for 15 minutes.
-    description: Some or all workloads are not repaired. The reconciler's log has the errors, which may be a filter plugin's.
+    description: Some or all workloads are not repaired, or a drill or a report is out of date. The reconciler's log has the errors, which may be a filter plugin's.
 
 - alert: PodspreadReconcilerDown
   expr: absent(podspread_leader == 1)

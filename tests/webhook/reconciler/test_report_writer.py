@@ -44,7 +44,8 @@ class Replica:
         settings = config({"reconciler": {"drill": {"interval": "1h"} | drill}})  # Each drill is believed.
         where = Installation(name=name)
         env = Environment(Api(cluster), where, settings, self.runtime, lambda: self.leading, dry_run)
-        self.writer = ReportWriter(env)
+        self.errors = []  # When each was counted.
+        self.writer = ReportWriter(env, count_error=lambda: self.errors.append(cluster.now))
 
     def run(self, seconds=5):
         """Returns the requests that it made."""
@@ -212,6 +213,16 @@ def test_a_discovery_that_fails_is_not_taken_for_a_missing_kind(cluster, leader,
     assert cluster.reported() == ["blog"]
 
 
+@pytest.mark.parametrize("refused", [writes_in("shop"), lambda request: "fieldSelector" in request.query])
+def test_a_report_that_stays_out_of_date_keeps_being_counted_as_an_error(cluster, leader, refused):
+    """PodspreadReconcilerFailing needs an error in every ten minutes."""
+    with cluster.fault(refused, status(403)):
+        for _ in range(12):
+            leader.errors.clear()
+            leader.drilled("shop", service="data/cache", seconds=300)
+            assert leader.errors
+
+
 def test_a_new_leader_that_cannot_word_its_findings_removes_no_report(cluster, leader, monkeypatch):
     monkeypatch.setattr(report_writer, "results_of", lambda findings: 1 / 0)
 
@@ -236,6 +247,7 @@ def test_one_namespace_that_refuses_stops_no_other(cluster, capsys, case):
     with cluster.fault(writes_in("b"), effect) as fault:
         leader.drilled("a", "b", "c", seconds=HOUR)
         assert (cluster.reported(), len(logged(capsys)), len(fault.hits) < 15) == (["a", "c"], lines, True)
+    assert len(leader.errors) == lines * len(fault.hits)
 
     leader.drilled("a", "b", "c")
     assert cluster.reported() == ["a", "b", "c"]

@@ -6,7 +6,7 @@ time. The reports themselves are the only state, so a new leader reads each once
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from podspread.policies.backoff import Backoff
@@ -44,7 +44,9 @@ class _Verified(NamedTuple):
 class ReportWriter:
     """While reports are off, each new leader removes those that an earlier configuration left."""
 
-    def __init__(self, env: Environment) -> None:
+    def __init__(self, env: Environment, *, count_error: Callable[[], None]) -> None:
+        """Errors are counted because a team takes a missing or outdated report for the truth."""
+        self._count_error = count_error
         self._env, self._store = env, ReportStore(env.api, env.installation)
         self._is_on = env.config.reconciler.writes_reports
         self._published: deque[Findings] = deque(maxlen=1)  # All else belongs to the writer's thread.
@@ -99,6 +101,7 @@ class ReportWriter:
 
     def _note_failure(self, error: Exception, namespace: str | None) -> None:
         """Has the round repeated. Only a round's first new failure is logged, as thousands may be alike."""
+        self._count_error()
         is_new = namespace not in self._refused if namespace else not self._failed_rounds
         if is_new and not self._round_logged:
             self._round_logged = True
