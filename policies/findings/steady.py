@@ -9,12 +9,12 @@ _LONGEST_DOUBT = 600  # However rare drills are, a risk that one has found is no
 
 
 class SteadyResults:
-    """A result comes, changes or goes once a few drills in a row differ. The first drill is believed."""
+    """A result comes, changes or goes once a few drills in a row call for that. The first is believed."""
 
     def __init__(self, interval: float) -> None:
         self._doubted = min(_MOST_DOUBTED, _LONGEST_DOUBT // interval)
         self._results: dict[Hashable, Result] | None = None
-        self._differing: dict[Hashable, int] = {}
+        self._differing: dict[tuple[Hashable, bool], int] = {}  # By result, and whether it was found.
 
     def after_a_drill(self, results: Iterable[Result]) -> list[Result]:
         found = {each.identity: each for each in results}
@@ -22,8 +22,9 @@ class SteadyResults:
             self._results = found
         steady, before, self._differing = self._results, self._differing, {}
         for key in [it for it in steady.keys() | found.keys() if steady.get(it) != found.get(it)]:
-            if (drills := before.get(key, 0) + 1) <= self._doubted:
-                self._differing[key] = drills
+            change = key, key in found
+            if (drills := before.get(change, 0) + 1) <= self._doubted:
+                self._differing[change] = drills
             elif key in found:
                 steady[key] = found[key]
             else:

@@ -21,8 +21,14 @@ from tests.webhook.reconciler.world import HOUR, VirtualRuntime
 OPEN_REPORTS, POLICY_REPORTS = REPORT_KINDS
 
 
-def findings(*namespaces, service="data/db"):
-    facts = {"loss": LossKind.ZONE, "domains": ("a",), "service": service, "declared": True, "accepted": None}
+def findings(*namespaces, service="data/db", declared=True):
+    facts = {
+        "loss": LossKind.ZONE,
+        "domains": ("a",),
+        "service": service,
+        "declared": declared,
+        "accepted": None,
+    }
     needs = (NeedsService(workload=OwnerRef(it, "Deployment.apps", "web"), **facts) for it in namespaces)
     return Findings(losses={}, needs=tuple(needs))
 
@@ -117,6 +123,15 @@ def test_only_what_three_drills_in_a_row_find_changes_a_report(cluster):
         [("PATCH", "blog"), ("DELETE", "shop")],
         [],
     ]
+
+
+def test_one_drill_that_misses_a_risk_does_not_remove_it_while_its_words_are_changing(cluster):
+    leader = Replica(cluster, interval="5m")
+    leader.drilled("shop")
+    for _ in range(2):
+        leader.drilled("shop", declared=False)
+
+    assert writes(leader.drilled()) == []
 
 
 @pytest.mark.parametrize(("interval", "drills"), [("10s", 3), ("5m", 3), ("10m", 2), ("11m", 1), ("24h", 1)])
