@@ -125,8 +125,8 @@ class Preflight:
 
     def _read_owners(self, group: SiblingGroup) -> Iterator[Object | None]:
         """The workload's owners and its namespace."""
-        for ref in {*group.owners, *(pod.controller for pod in group.pods)}:
-            if ref and ref.kind in OWNERS_BY_NAME:
+        for ref in sorted({*group.owners, *(pod.controller for pod in group.pods if pod.controller)}):
+            if ref.kind in OWNERS_BY_NAME:
                 yield self._get(OWNERS_BY_NAME[ref.kind], ref.name, ref.namespace)
         yield self._get(kinds.NAMESPACE, group.namespace)
 

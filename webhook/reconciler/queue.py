@@ -70,7 +70,8 @@ class WorkQueue:
     def look_at_everything(self) -> None:
         self._everything_wanted = True
 
-    def take(self, changes: Changes, context: Context) -> set[OwnerRef]:
+    def take(self, changes: Changes, context: Context) -> list[OwnerRef]:
+        """Sorted, since order breaks ties, and a set's differs from one process to the next."""
         self._plan_sweeps(changes, context)
         # Each turn places the Pending pods anew, and that must not become most of a sweep's work.
         most = max(_SLICE, len(context.snapshot.pods.pending())) if self._sliced else sys.maxsize
@@ -78,7 +79,7 @@ class WorkQueue:
         tops = {top for sweep in self._sweeps for top in sweep.take(context.now, most, order)}
         tops.update(self._within_limits(context))
         peers = {peer for top in tops & self.statuses.keys() for peer in self.statuses[top].owners}
-        return tops | peers
+        return sorted(tops | peers)
 
     def done(self, now: float, took: float) -> None:
         for sweep in self._sweeps:
