@@ -78,9 +78,9 @@ def is_superseded(move: MoveRecord, snapshot: Snapshot) -> bool:
 
 
 def has_grown(move: MoveRecord, snapshot: Snapshot) -> bool:
-    """Whether the controller has been scaled up since the move began."""
-    owner = snapshot.owner(move.controller)
-    return bool(owner and owner.replicas > move.replicas)
+    """Whether more of the controller's pods have a node than when the move began. Its own watch may lag."""
+    pods = snapshot.pods.controlled_by(move.controller)
+    return sum(bool(pod.node) and not pod.terminating for pod in pods) > move.replicas
 
 
 def is_outdated(move: MoveRecord, snapshot: Snapshot) -> bool:

@@ -60,7 +60,7 @@ class MoveRecord(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     workload: OwnerRef
     controller: OwnerRef
     generation: int  # The sum of the workload's and the controller's.
-    replicas: int
+    replicas: int  # The controller's, in all its sibling groups.
     pod: str
     uid: str
     newest: Newest

@@ -28,6 +28,7 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
     snapshot, now, rebalance = context.snapshot, context.now, group.policy.rebalance
     controller = move.pod.controller
     assert controller  # A pod without one is protected.
+    own = snapshot.pods.controlled_by(controller)
     forced = move.purpose.need is Need.FORCED
     settled = move.places.where(lambda node: forced or node.ready_changed <= now - rebalance.settle)
     places = sorted(settled, key=lambda node: node.name != move.target.name)[:_MOST_PLACES]
@@ -41,10 +42,10 @@ def record_of(move: Move, group: SiblingGroup, layout: Layout, context: Context)
         workload=top,
         controller=controller,
         generation=generation_of(top, controller, snapshot),
-        replicas=sum(pod.controller == controller for pod in group.pods),
+        replicas=len(own),
         pod=move.pod.name,
         uid=move.pod.uid,
-        newest=Newest.among(snapshot.pods.controlled_by(controller)),
+        newest=Newest.among(own),
         source=move.source.name,
         target=move.target.name,
         places=Places(
