@@ -41,12 +41,14 @@ def best_transfer(
         if isinstance(found, Move):
             return found
         blocks.setdefault(found.reason, found)
-    if not blocks and occupancy.new_nodes and not occupancy.nodes - purpose.targets(context):
-        return [not_settled("the replicas that could move next have yet to get their new nodes")]
+    if not blocks and not occupancy.nodes - purpose.targets(context):
+        # The other replicas are on nodes that `plan` has asked for, or in another group, which says why.
+        waiting = not_settled("the replicas that could move next have yet to get their new nodes")
+        return [waiting] if occupancy.new_nodes else []
     lacking = (Reason.NO_ROOM, Reason.WOULD_WORSEN) if purpose is FLOOR else ()
     return [
         with_room_advice(block, occupancy.group.policy) if block.reason in lacking else block
-        for block in blocks.values() or [purpose.would_worsen()]
+        for block in blocks.values() or [purpose.why_none_serves(occupancy.layout, context)]
     ]
 
 

@@ -7,6 +7,7 @@ from podspread.policies.config.schema import Policy
 from podspread.policies.eviction.context import Context
 from podspread.policies.model import NodeSet, OwnerRef, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
+from podspread.policies.model.nodes.domains import in_domains
 from podspread.policies.model.nodes.draining import is_passing
 from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.moves.facts import Mark
@@ -44,7 +45,18 @@ class Transfer(Purpose):
             remedy = "Add such a node, or change the pod template"
         return Block(Reason.NO_ROOM, message, self.advise(remedy))
 
-    def would_worsen(self) -> Block:
+    def why_none_serves(self, layout: Layout, context: Context) -> Block:
+        """For pods that may run on some of the targets."""
+        if not (nodes := layout.nodes & self.targets(context)):
+            message = (
+                f"each {self.kind_of_node} has an operating system or architecture that no replica runs on"
+            )
+            remedy = "If the images run there, name it in the pod template's node affinity"
+            return Block(Reason.NO_ROOM, message, self.advise(remedy))
+        for spread in layout.spreads:
+            if spread.counts and not in_domains(nodes, spread.key):
+                message = f"no {self.kind_of_node} names its {spread.key}, over which the replicas are spread"
+                return Block(Reason.NO_ROOM, message, self.advise("Add one that does"))
         message = f"moving any replica to any {self.kind_of_node} would make the spread less even"
         remedy = f"Add {self.kind_of_node}s in the zones that its replicas are in"
         return Block(Reason.WOULD_WORSEN, message, self.advise(remedy))

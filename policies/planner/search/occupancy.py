@@ -26,10 +26,11 @@ class Kin(NamedTuple):
 
     controller: OwnerRef | None
     pinned: bool
+    requests: frozenset[tuple[str, int]]  # They differ after a resize.
 
 
 def kin_of(pod: Pod) -> Kin:
-    return Kin(pod.controller, is_pinned(pod))
+    return Kin(pod.controller, is_pinned(pod), frozenset(pod.spec.requests.items()))
 
 
 class Occupancy:
@@ -69,8 +70,12 @@ class Occupancy:
         return {kin: self.nodes.named(each) for kin, each in hosts.items()}
 
     def beside(self, node: Node) -> NodeSet | None:
-        """The nodes that share all its domains but the host. None if it lacks a key."""
+        """The nodes that share all its domains but the host. None if it lacks a key.
+
+        They share its zone even if that is no key, since a volume may tie each pod to its own.
+        """
         keys = {each.key for each in self.layout.spreads} - {names.HOSTNAME}
+        keys |= node.labels.keys() & {names.ZONE}
         if not keys <= node.labels.keys():
             return None
         return self._snapshot.nodes.selected_by(Selector.of({key: node.labels[key] for key in keys}))
