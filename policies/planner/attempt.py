@@ -193,7 +193,7 @@ class Attempt:
             for wish in wishes:
                 nodes = nodes & wish or nodes
             change, places = self._departure.best(nodes)
-            places = self._in_emptiest_zone(spot.preferred(old, group, places))
+            places = self._in_emptiest_zone(spot.preferred(old, group, self._occupancy.layout, places))
             target = self._likeliest(new, places)
         if pin := spot.pin_for(old, group, target) if method is SURGE else None:
             places = places.selected_by(Selector(pin.requirements))

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
+from podspread.policies import names
 from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.holds import resting
 from podspread.policies.eviction.reclaims import RECLAIM_HOLD, reclaimed_at
@@ -13,6 +14,7 @@ from podspread.policies.model.nodes.spot import is_spot
 from podspread.policies.model.steering import Pin
 from podspread.policies.reasons import Block, Reason, clock_time, degraded, not_settled
 from podspread.policies.skew.groups import SiblingGroup
+from podspread.policies.skew.layout import Layout
 from podspread.policies.skew.split import splits_of
 from podspread.policies.workloads.owners import top_owner
 from podspread.policies.workloads.split import Split, minimum_of, spot_nodes
@@ -62,11 +64,20 @@ class SpotOutlook:
         """Raises CannotPredict."""
         return safeties_of(pod, self._context, may_go_to_spot=self.may_go_to_spot(pod, group))
 
-    def preferred(self, pod: Pod, group: SiblingGroup, places: NodeSet) -> NodeSet:
-        """Of equally good places, those that call for no further move, if there are any."""
+    def preferred(self, pod: Pod, group: SiblingGroup, layout: Layout, places: NodeSet) -> NodeSet:
+        """Of equally good places, those that call for no further move, if there are any.
+
+        While more moves are to come, a zone that has both kinds of node is left for them: it suits any.
+        """
         if self.should_leave_spot(pod, group):
-            return places - self.nodes or places
-        return (group.policy.spot.move_back and places & self.nodes) or places
+            wanted = places - self.nodes
+        else:
+            wanted = places & self.nodes if group.policy.spot.move_back else places
+        if wanted == places or not wanted:
+            return places
+        if any(each.key == names.ZONE and each.moves_left(None, None) > 1 for each in layout.spreads):
+            return wanted - wanted.labelled(names.ZONE, (places - wanted).domains(names.ZONE)) or wanted
+        return wanted
 
     def pin_for(self, old: Pod, group: SiblingGroup, target: Node) -> Pin | None:
         """Keeps a replacement that the floor needs off spot, as an autoscaler heeds only required rules."""

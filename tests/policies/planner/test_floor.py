@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from podspread.policies import names
+from tests import builders as make
 from tests.policies.planner.fewest_moves import Case
 from tests.policies.scenes import TIGHT, messages, reasons
 from tests.policies.spot_scenes import SPOT, expression, mixed, preferring, requiring, routes, spot_config
@@ -79,6 +80,47 @@ def test_a_floor_that_cannot_be_met_has_a_reason_and_with_request_room_a_node(
     source, room = routes(asked)[-1]
     assert room == f"an on-demand node in zone {source[0]}"
     assert (len(asked["moves"]), reasons(asked)) == (floor, [])
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "words"),
+    [(names.ARCH, "arm64", "an operating system or architecture"), (names.ZONE, None, f"its {names.ZONE}")],
+)
+def test_an_on_demand_node_that_does_not_count_for_the_spread_is_not_said_to_worsen_it(key, value, words):
+    scene = mixed("as1", "ao1")
+    scene.find("Node", "as1")["metadata"]["labels"][names.ARCH] = "amd64"
+    labels = scene.find("Node", "ao1")["metadata"]["labels"]
+    labels |= {names.ARCH: "amd64", key: value}
+    if not value:
+        del labels[key]
+    scene.deployment("web", {"as1": 1})
+
+    found = scene.plan(spot_config(1))["web"]
+
+    assert reasons(found) == ["NoRoom"]
+    assert words in messages(found)
+
+
+@pytest.mark.parametrize(("large", "moved"), [(0, "as2"), (1, "as1")])
+def test_a_replica_that_was_resized_and_fits_nowhere_does_not_hide_a_smaller_one(large, moved):
+    scene = mixed("as1", "as2", "ao1")
+    scene.pod("filler", "ao1", "elsewhere", cpu="14")
+    scene.deployment("web", {"as1": 1, "as2": 1}, cpu="1")
+    scene.pods("web")[large]["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "4"
+
+    assert routes(scene.plan(spot_config(1))["web"]) == [(moved, "ao1")]
+
+
+@pytest.mark.parametrize(("full", "route"), [("ao1", ("bs1", "bo1")), ("bo1", ("as1", "ao1"))])
+def test_without_a_zone_key_a_volume_in_a_full_zone_does_not_hide_the_other_zones(full, route):
+    scene = mixed("as1", "ao1", "bs1", "bo1", full=[full])
+    scene.stateful_set("db", {"as1": 1, "bs1": 1})
+    for pod, zone in zip(scene.pods("db"), "ab", strict=True):
+        pod["spec"]["volumes"] = make.mounts(f"data-{zone}")
+        scene.objects += make.disk(f"data-{zone}", "shop", nodes=make.in_zones(zone))
+    settings = {"method": "evict", "protect": {"persistentVolume": False}, "spread": {"host": TIGHT["host"]}}
+
+    assert routes(scene.plan(spot_config(1, **settings))["db"]) == [route]
 
 
 def test_the_allowed_skew_is_not_spent_on_the_floor():
@@ -181,6 +223,30 @@ def test_two_sibling_groups_of_one_workload_share_its_floor():
         pod["metadata"]["labels"]["shard"] = shard
 
     assert len(scene.plan(spot_config(1, siblings=["shard"]))["web"]["moves"]) == 1
+
+
+def test_a_sibling_group_that_is_wholly_on_demand_gives_no_reason_for_its_workloads_floor():
+    scene = mixed("as1", "ao1", "bo1", full=["ao1", "bo1"])
+    scene.deployment("web", {"as1": 1, "bo1": 1})
+    for pod, shard in zip(scene.pods("web"), "xy", strict=True):
+        pod["metadata"]["labels"]["shard"] = shard
+
+    assert reasons(scene.plan(spot_config(2, siblings=["shard"]))["web"]) == ["NoRoom"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "placed", "floor", "targets"),
+    [
+        (["as1", "bo1", "co1", "cs1"], {"bo1": 3}, 2, ["as1", "co1"]),
+        (["ao1", "as1", "bo1", "cs1"], {"bo1": 3}, 2, ["cs1", "ao1"]),
+        (["ao1", "bs1", "co1", "cs1"], {"bs1": 3}, 1, ["ao1", "cs1"]),
+        (["ao1", "as1", "bs1", "co1"], {"bs1": 3}, 1, ["co1", "as1"]),
+    ],
+)
+def test_a_zone_with_one_kind_of_node_is_filled_before_one_that_leaves_a_choice(
+    nodes, placed, floor, targets
+):
+    assert [to for _, to in routes(web(nodes, placed, floor, back=True))] == targets
 
 
 def test_a_spread_that_cannot_be_repaired_does_not_hold_up_the_floor():
