@@ -108,7 +108,8 @@ def _allows_such_a_node(
     """Whether the author's preferences and the pod's dependents allow a node like these."""
     snapshot, pinned = context.snapshot, {each.key for each in request.pin.requirements}
     preferred = {it.key for each in new.spec.node_preferences for it in each.preference.match_expressions}
-    if not nodes and pinned & preferred:
+    # A request for the floor allows the pod's own domains, which meet its preferences as well as now.
+    if not nodes and pinned & preferred and request.purpose is not FLOOR:
         return False
     return all(
         nodes & limit.allowed if nodes else limit.allowed == snapshot.nodes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.eviction.context import Context
-from podspread.policies.model import NodeSet, Pod, Requirement
+from podspread.policies.model import NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import failure_domain
 from podspread.policies.model.steering import Pin
@@ -66,14 +66,17 @@ def requests_for_spread(occupancy: Occupancy, context: Context, spot: SpotOutloo
 def requests_for_floor(occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Request]:
     """An on-demand node in any domain that leaves the spread no worse. The autoscaler may choose.
 
-    It heeds no preference. So on a key about which the author has one, the pod's own domain is tried first.
+    It heeds no preference. So on a key about which the author has one, the pod's own domain is tried first,
+    if that is known to have on-demand nodes.
     """
     last = context.ledger.last_move_of(occupancy.group.owners[0])
     for pod in islice(_below_floor(0, occupancy, context, spot), 1):
         terms = (each.preference for each in authored(pod).node_preferences)
         preferred = {it.key for term in terms for it in term.match_expressions}
         if preferred and not (last and last.failures):
-            yield _for_floor(pod, occupancy.layout, context.snapshot, staying=preferred)
+            request = _for_floor(pod, occupancy.layout, context.snapshot, staying=preferred)
+            if FLOOR.targets(context).selected_by(Selector(request.pin.requirements)):
+                yield request
         yield _for_floor(pod, occupancy.layout, context.snapshot, staying=())
 
 

@@ -276,3 +276,18 @@ def test_a_node_is_asked_for_in_the_zone_that_the_author_prefers_if_that_has_on_
     found = web(["as1", *on_demand], {"as1": 1}, 1, full=on_demand, template=template, requestRoom=True)
 
     assert routes(found) == [("as1", f"an on-demand node in zone {zones}")]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "placed", "floor", "route"),
+    [
+        (["as1", "bs1"], {"as1": 1}, 1, ("as1", "an on-demand node in zone a or b")),
+        (["ao1", "bs1"], {"ao1": 1, "bs1": 1}, 2, ("bs1", "an on-demand node in zone b")),
+    ],
+)
+def test_a_preferred_zone_does_not_stop_a_request_for_the_first_on_demand_node_of_the_pods_zone(
+    nodes, placed, floor, route
+):
+    template = preferring(expression("In", "a", key=names.ZONE))
+
+    assert routes(web(nodes, placed, floor, template=template, requestRoom=True)) == [route]
