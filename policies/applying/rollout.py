@@ -106,7 +106,7 @@ class _Rollouts:
             turns: defaultdict[OwnerRef | None, Iterator[int]] = defaultdict(count)
             self._queue.sort(key=lambda it: next(turns[it[1].controller]))
         left: dict[OwnerRef, list[Pod]] = {}
-        for _, pod in run_queue(self._queue, lambda _, pod: self.placer.place(pod), retry_all=True):
+        for _, pod in run_queue(self._queue, lambda _, pod: self.placer.place(pod)):
             left.setdefault(owner_of(pod, self._snapshot), []).append(pod)
         for top, pods in left.items():
             obstacle = self.placer.obstacle(pods[0]) or ""

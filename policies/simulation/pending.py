@@ -11,7 +11,12 @@ from podspread.policies.errors import CannotPredict
 from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.scheduling.placing import in_queue_order, place, run_queue
+from podspread.policies.simulation.scheduling.placing import (
+    may_wait_for_others,
+    place,
+    queue_order,
+    run_queue,
+)
 from podspread.policies.simulation.scheduling.waiting_pods import WaitingPods
 
 
@@ -34,10 +39,10 @@ class PendingPods:
     def settle(self) -> None:
         """Places those that fit. The others wait for an `offer`."""
         snapshot = self._snapshot
-        pods = filter(is_queued, snapshot.pods.pending())
-        queue = in_queue_order(((pod.equivalence_key(), pod.nominated), pod) for pod in pods)
+        pods = sorted(filter(is_queued, snapshot.pods.pending()), key=queue_order)
+        queue = [((pod.equivalence_key(), pod.nominated), pod) for pod in pods]
         left: dict[Hashable, deque[Pod]] = {}
-        for kind, pod in run_queue(queue, self._attempt, retry_all=snapshot.has_plugins):
+        for kind, pod in run_queue(queue, self._attempt, retry=self._is_worth_a_retry):
             left.setdefault(kind, deque()).append(pod)
         self._waiting = WaitingPods(snapshot.filter(Resources))
         for alike in left.values():
@@ -67,6 +72,9 @@ class PendingPods:
                 return place(pod, self._choices(pod, snapshot.nodes), snapshot)
             snapshot.place(pod, pod.nominated)
         return True
+
+    def _is_worth_a_retry(self, _: Hashable, pod: Pod) -> bool:
+        return self._snapshot.has_plugins or may_wait_for_others(pod)
 
     def _choices(self, pod: Pod, nodes: NodeSet) -> NodeSet:
         pod = replace(pod, spec=pod.spec.resolved(pod.labels))

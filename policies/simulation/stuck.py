@@ -234,5 +234,10 @@ def _no_room(pod: Pod, count: int, nodes: NodeSet, resources: Resources) -> Stuc
                 short.add(name)
     amounts = " and ".join(f"{format_units(it, lacking[it])} more {it}" for it in needs if it in short)
     each = " and ".join(f"{format_units(name, amount)} {name}" for name, amount in pod.spec.requests.items())
-    advice = f"{_SPARE_NODES}: a replica requests {each}." if each else f"{_SPARE_NODES}."
+    return _nodes_need(amounts, each)
+
+
+@lru_cache(maxsize=1024)  # A zone's loss holds one for each workload that lacks room.
+def _nodes_need(amounts: str, requests: str) -> Stuck:
+    advice = f"{_SPARE_NODES}: a replica requests {requests}." if requests else f"{_SPARE_NODES}."
     return Stuck(StuckReason.NO_ROOM, f"the other nodes need {amounts}", advice, f"{_SPARE_NODES}.")

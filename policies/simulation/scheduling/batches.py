@@ -24,6 +24,7 @@ from podspread.policies.simulation.replacement import (
 )
 from podspread.policies.simulation.replicas import Replica, ReplicaIndex, Variant
 from podspread.policies.simulation.scheduling.placing import affinity_terms
+from podspread.policies.simulation.shared_node_sets import SharedNodeSets
 from podspread.policies.simulation.stuck import Stuck, StuckReason, unpredictable
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.workload import Workload
@@ -95,9 +96,12 @@ class Batch:
         return self.stuck is not None and self.stuck.reason is StuckReason.CANNOT_PREDICT
 
     def pods(self) -> Iterator[Pod]:
-        for each in self.replicas:
-            name = name_after(each.pod) if each.pod.node else each.pod.name
-            yield replace(self.queued.pod, name=name, created=-1 if self.goes_first else each.pod.created)
+        return map(self.pod_for, self.replicas)
+
+    def pod_for(self, replica: Replica) -> Pod:
+        old = replica.pod
+        name = name_after(old) if old.node else old.name
+        return replace(self.queued.pod, name=name, created=-1 if self.goes_first else old.created)
 
 
 class QueuedPods:
@@ -107,7 +111,7 @@ class QueuedPods:
         self._index, self._scope, self._snapshot = index, scope, scope.snapshot
         self._by_variant: dict[Variant, QueuedPod] = {}
         self._similar: dict[Hashable, list[QueuedPod]] = {}  # Only of workloads with several variants.
-        self._node_sets: dict[NodeSet, NodeSet] = {}
+        self._shared = SharedNodeSets()
 
     def of(self, variant: Variant) -> QueuedPod:
         if (found := self._by_variant.get(variant)) is None:
@@ -151,12 +155,12 @@ class QueuedPods:
 
     def _with_filters_run(self, queued: QueuedPod) -> QueuedPod:
         pod, snapshot = queued.pod, self._snapshot
-        queued.usable = self._shared(snapshot.nodes.usable_by(pod.spec))
+        queued.usable = self._shared[snapshot.nodes.usable_by(pod.spec)]
         try:
             queued.related = self._related(pod)
             unknown = queued.admission or queued.unpredictable or snapshot.has_plugins
             if not unknown and _is_independent_of_other_nodes(pod):
-                nodes = self._shared(snapshot.fit(pod, queued.usable, skip=(TopologySpread,)).nodes)
+                nodes = self._shared[snapshot.fit(pod, queued.usable, skip=(TopologySpread,)).nodes]
                 if any(rule.required for rule in pod.spec.constraints):
                     queued.fits_but_for_spread = nodes
                 else:
@@ -188,9 +192,6 @@ class QueuedPods:
             needs=frozenset(each for term in affinity_terms(pod) for each in selected_by(term)),
         )
         return related if any(related) else _UNRELATED
-
-    def _shared(self, nodes: NodeSet) -> NodeSet:
-        return self._node_sets.setdefault(nodes, nodes)
 
 
 def may_land_on_lost_nodes(pod: Pod) -> bool:

@@ -1,14 +1,17 @@
 """How many nodes a set of pods could fill, were they placed as badly as possible."""
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
-from itertools import accumulate
+from itertools import accumulate, repeat
 
 from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.gauge import Gauge
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot
+
+_MOST_IN_AN_ARRAY = 2**63 - 1
 
 
 class Demand:
@@ -79,12 +82,13 @@ class Headroom:
             if total := demand.total.get(name):
                 yield bisect_right(self._costs(nodes, name, amount, demand.smallest[name]), total)
 
-    def _cumulative_costs(self, nodes: NodeSet, name: str, amount: int, smallest: int) -> list[int]:
+    def _cumulative_costs(self, nodes: NodeSet, name: str, amount: int, smallest: int) -> Sequence[int]:
         """What it takes to fill the one node, the two nodes and so on that are easiest to fill."""
         free = self._free.get(name, {})
         costs = sorted([free.get(node.name, 0) - amount + 1 for node in nodes])
         cheap = bisect_right(costs, smallest)  # It takes at least one pod.
-        return list(accumulate([smallest] * cheap + costs[cheap:]))
+        # A list takes five times the memory. A cost that is capped errs towards "they could fill it".
+        return array("q", map(min, accumulate([smallest] * cheap + costs[cheap:]), repeat(_MOST_IN_AN_ARRAY)))
 
 
 def _free_on(free: Mapping[str, int], node: Node) -> int:

@@ -1,6 +1,6 @@
 """Plays the scheduler: takes pods from its queue in order, and places each on the roomiest node that fits."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeVar
 
 from podspread.policies.model import AffinityTerm, Node, NodeSet, Pod
@@ -9,6 +9,7 @@ from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot
 
 _Kind = TypeVar("_Kind", bound=Hashable)
+_Pod = TypeVar("_Pod")  # A pod, or what it can be made from.
 
 
 class TrialPlacement(NamedTuple):
@@ -27,33 +28,36 @@ def place(pod: Pod, choices: NodeSet, snapshot: Snapshot) -> bool:
     return placement is not None
 
 
-def in_queue_order(queue: Iterable[tuple[_Kind, Pod]]) -> list[tuple[_Kind, Pod]]:
+def queue_order(pod: Pod) -> tuple[int, bool, float, str]:
     """By priority, then age. Replacements have no uid and are all new, so the old pods' age stands in."""
-    return sorted(queue, key=lambda it: (-it[1].spec.priority, not it[1].uid, it[1].created, it[1].name))
+    return -pod.spec.priority, not pod.uid, pod.created, pod.name
 
 
 def run_queue(
-    queue: list[tuple[_Kind, Pod]], attempt: Callable[[_Kind, Pod], bool], *, retry_all: bool
-) -> list[tuple[_Kind, Pod]]:
+    queue: list[tuple[_Kind, _Pod]],
+    attempt: Callable[[_Kind, _Pod], bool],
+    *,
+    retry: Callable[[_Kind, _Pod], bool] = lambda kind, pod: True,
+) -> list[tuple[_Kind, _Pod]]:
     """Attempts the pods in order, and the rest again for as long as that helps. Returns those that are left.
 
-    Pods of one kind are alike, so one refusal stands for all. Only pods to which another's arrival can open
-    a node are tried again, unless `retry_all` is set, as it must be with preemption or a filter plugin.
+    Pods of one kind are alike, so one refusal stands for all. `retry` says which kinds are tried again.
+    With preemption or a filter plugin that must be all, and otherwise those that `may_wait_for_others`.
     """
     refused: set[_Kind] = set()
     while True:
         left = []
-        for kind, pod in queue:
+        for entry in queue:
+            kind, pod = entry
             if kind in refused or not attempt(kind, pod):
                 refused.add(kind)
-                left.append((kind, pod))
+                left.append(entry)
         if len(left) == len(queue):
             return left
-        samples = dict(left).items()
-        queue, refused = left, {kind for kind, pod in samples if not (retry_all or _may_wait_for_others(pod))}
+        queue, refused = left, {kind for kind, pod in dict(left).items() if not retry(kind, pod)}
 
 
-def _may_wait_for_others(pod: Pod) -> bool:
+def may_wait_for_others(pod: Pod) -> bool:
     """Whether another pod's arrival could open a node to it: as a partner, or in an emptier domain."""
     return any(rule.required for rule in pod.spec.constraints) or bool(affinity_terms(pod))
 

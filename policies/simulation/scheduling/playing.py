@@ -7,10 +7,22 @@ from podspread.policies.model import Node, NodeSet, Pod
 from podspread.policies.scheduler.filters.resources import Resources, needs_of
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.preemption import Preemptor
+from podspread.policies.simulation.replicas import Replica
 from podspread.policies.simulation.scheduling.batches import Batch
-from podspread.policies.simulation.scheduling.placing import place, run_queue
+from podspread.policies.simulation.scheduling.placing import (
+    may_wait_for_others,
+    place,
+    queue_order,
+    run_queue,
+)
 
 Progress = Callable[[float], None]  # The share that is done.
+
+
+def in_queue_order(queue: list[Batch]) -> list[tuple[Batch, Replica]]:
+    """A zone has too many pods to keep them all, so `Playing` makes each only when its turn comes."""
+    replicas = ((batch, each) for batch in queue if not batch.is_unpredictable for each in batch.replicas)
+    return sorted(replicas, key=lambda it: queue_order(it[0].pod_for(it[1])))
 
 
 class Playing:
@@ -20,27 +32,29 @@ class Playing:
         repelled = {workload for each in queue for workload, _ in each.queued.related.repels}
         # These pods go on fitting where they did before the loss, until the room there runs out.
         self._needing_only_room = {
-            each: each.queued.fits & nodes
+            each
             for each in queue
-            if each.queued.fits
-            and not (self._preempting or each.queued.workload in repelled)
+            if not (self._preempting or each.queued.workload in repelled)
             and not (each.queued.related.repels or each.queued.pod.spec.host_ports)
         }
 
-    def run(self, pods: list[tuple[Batch, Pod]], progress: Progress) -> Counter[Batch]:
+    def run(self, pods: list[tuple[Batch, Replica]], progress: Progress) -> Counter[Batch]:
         """Returns how many pods of each batch got a node."""
         placed: list[Batch] = []
 
-        def attempt(batch: Batch, pod: Pod) -> bool:
+        def attempt(batch: Batch, replica: Replica) -> bool:
             with batch.predicting():
-                if self._place(batch, pod):
+                if self._place(batch, batch.pod_for(replica)):
                     placed.append(batch)
                     progress(len(placed) / len(pods))
                     return True
             return False
 
-        run_queue(pods, attempt, retry_all=self._preempting or self._snapshot.has_plugins)
+        run_queue(pods, attempt, retry=self._is_worth_a_retry)
         return Counter(placed)
+
+    def _is_worth_a_retry(self, batch: Batch, _: Replica) -> bool:
+        return self._preempting or self._snapshot.has_plugins or may_wait_for_others(batch.queued.pod)
 
     def _place(self, batch: Batch, pod: Pod) -> bool:
         snapshot = self._snapshot
@@ -53,7 +67,8 @@ class Playing:
 
     def _obvious_node(self, batch: Batch, pod: Pod) -> Node | None:
         """What `place` would choose, where that can be told without running the filters."""
-        if not (nodes := self._needing_only_room.get(batch)):
+        fits = batch.queued.fits if batch in self._needing_only_room else None
+        if fits is None or not (nodes := fits & self._nodes):
             return None
         resources = self._snapshot.filter(Resources)
         node = resources.roomiest(pod, nodes)

@@ -24,8 +24,9 @@ from podspread.policies.simulation.scheduling.competitors import ANY_PRIORITY, C
 from podspread.policies.simulation.scheduling.headroom import Headroom
 from podspread.policies.simulation.scheduling.own_domain import OwnDomains
 from podspread.policies.simulation.scheduling.placing import TrialPlacement
-from podspread.policies.simulation.scheduling.playing import Playing, Progress
+from podspread.policies.simulation.scheduling.playing import Playing, Progress, in_queue_order
 from podspread.policies.simulation.scheduling.rivals import with_their_rivals
+from podspread.policies.simulation.shared_node_sets import SharedNodeSets
 from podspread.policies.workloads.workload import Workload
 
 _Shares = list[tuple[NodeSet, int]]  # So many pods need a place among these nodes.
@@ -37,6 +38,7 @@ class Scheduler:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._nodes, self._headroom = snapshot, snapshot.nodes, Headroom(snapshot)
         self._own_domains = OwnDomains(snapshot)
+        self._shared = SharedNodeSets()
         self._lowest_priority = min((pod.spec.priority for pod in snapshot.pods), default=0)
 
     def in_doubt(self, queue: list[Batch], lost: NodeSet, pause: Pause) -> list[Batch]:
@@ -65,6 +67,7 @@ class Scheduler:
 
         The snapshot must show the loss, and the evictions that these batches' rules can see.
         """
+        self._shared.clear()
         shares = self._try_each_alone(queue, doubtful, lost, progress)
         rest = self._competitors({it: len(it.replicas) if it.contended else it.placed for it in queue})
         for batch in filter(shares.get, doubtful):
@@ -117,7 +120,8 @@ class Scheduler:
         has_company = len(batch.replicas) > 1 or everyone.may_help(batch)
         if len(keys) > 1 or (has_company and own_rules.starts_its_group(queued.pod, snapshot)):
             batch.contended = True
-        return list(_shares_by_domain(placements, min(keys, default=None)))
+        shares = _shares_by_domain(placements, min(keys, default=None))
+        return [(self._shared[nodes], pods) for nodes, pods in shares]
 
     def _reconsider_left_over(self, batch: Batch, everyone: Competitors, left: NodeSet) -> None:
         """The three ways in which pods that are left over may get a node after all."""
@@ -137,7 +141,7 @@ class Scheduler:
             pod, snapshot = batch.queued.pod, self._snapshot
             but_for_room = snapshot.fit(pod, left, skip=(Resources,))
             batch.stuck = stuck.why_pending(pod, batch.left_over, but_for_room, lost, snapshot)
-            batch.short_of_room_on = but_for_room.nodes
+            batch.short_of_room_on = self._shared[but_for_room.nodes]
 
     def _check_room(self, batch: Batch, shares: _Shares, competitors: Competitors, lost: NodeSet) -> None:
         closed = competitors.may_close_domains(batch)
@@ -161,9 +165,7 @@ class Scheduler:
     def place_together(self, queue: list[Batch], lost: NodeSet, progress: Progress) -> None:
         """The snapshot must show the evictions that any batch's rules can see."""
         snapshot, left = self._snapshot, self._nodes - lost
-        pods = placing.in_queue_order(
-            (it, pod) for it in queue if not it.is_unpredictable for pod in it.pods()
-        )
+        pods = in_queue_order(queue)
         if snapshot.has_plugins:
             # What a plugin's pods compete for is unknown, so try the opposite order too.
             with snapshot.fork():
