@@ -57,16 +57,16 @@ class Judge:
         def effect(workload: Workload, recovery: Recovery) -> Effect:
             peers, left = self.peers[workload], surviving(workload)
             outcome = left + recovery.placed, recovery.stuck, below.get(workload), recovery.contended
-            return Effect(workload, peers, impacts[peers], left, *outcome, self._accepted[workload])
+            impact = impacts.get(peers, Impact.DEGRADED)
+            return Effect(workload, peers, impact, left, *outcome, self._accepted[workload])
 
-        impacts = dict.fromkeys(map(self.peers.__getitem__, settled.recoveries), Impact.DEGRADED)
-        impacts |= {self.peers[each]: Impact.BELOW_BUDGET for each in below}
-        stopped = {peers: stop for peers in impacts if (stop := _STOPS.get(peers.health(surviving)))}
-        impacts |= stopped
+        touched = dict.fromkeys(map(self.peers.__getitem__, settled.recoveries))
+        stopped = {peers: stop for peers in touched if (stop := _STOPS.get(peers.health(surviving)))}
+        impacts = {self.peers[each]: Impact.BELOW_BUDGET for each in below} | stopped
         effects = [
             self._shared(effect(workload, recovery))
             for workload, recovery in self._reported(settled, stopped)
-            if not only_risks or recovery.stuck or impacts[self.peers[workload]] is not Impact.DEGRADED
+            if not only_risks or recovery.stuck or self.peers[workload] in impacts
         ]
         pods = ((each.variant.workload, each.pod) for each in ready)
         hit = self._needs.affected(pods, dict.fromkeys(each for peers in stopped for each in peers.workloads))
@@ -99,6 +99,8 @@ class Judge:
     def _below_budget(self, ready: list[Replica]) -> dict[Workload, str]:
         disrupted = Counter([budget for each in ready for budget in each.variant.budgets])
         broken = {each for each, count in disrupted.items() if count > self._allowed_by(each)}
+        if not broken:
+            return {}
         return {
             it.variant.workload: each.name for it in ready for each in it.variant.budgets if each in broken
         }

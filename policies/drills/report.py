@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -77,8 +78,8 @@ class Effect(msgspec.Struct, gc=False):
         workload = self.workload
         return not workload.is_dns, _RANKS[self.impact], self.is_lone, -len(self.stuck), workload.owner
 
-    def stuck_counts(self) -> list[tuple[Stuck, int]]:
-        return Counter(self.stuck).most_common() if self.stuck else []
+    def stuck_counts(self) -> tuple[tuple[Stuck, int], ...]:
+        return _counted(self.stuck) if self.stuck else ()
 
     def to_dict(self) -> dict[str, Any]:
         owner = self.workload.owner
@@ -179,6 +180,11 @@ class Drill(msgspec.Struct, frozen=True):
     def to_dict(self) -> dict[str, Any]:
         """What `podspread drill -o json` prints."""
         return {"failures": [each.to_dict() for each in self.failures], "warnings": self.warnings}
+
+
+@lru_cache(maxsize=1024)  # Thousands of a large cluster's workloads are stuck alike, and findings keep these.
+def _counted(stuck: tuple[Stuck, ...]) -> tuple[tuple[Stuck, int], ...]:
+    return tuple(Counter(stuck).most_common())
 
 
 def _quorum(quorum: Quorum) -> dict[str, Any]:

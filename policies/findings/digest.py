@@ -1,6 +1,7 @@
 """Folds a drill's failures into findings, one failure at a time, so that none has to be kept."""
 
 from collections.abc import Hashable, Iterator
+from itertools import chain
 from typing import Generic, TypeVar
 
 import msgspec
@@ -30,8 +31,10 @@ class _Worst(Generic[_Finding]):
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, _Entry[_Finding]] = {}
+        self._severities: dict[tuple[int, ...], tuple[int, ...]] = {}  # Shared, to save memory.
 
     def add(self, key: Hashable, finding: _Finding, severity: tuple[int, ...] = ()) -> None:
+        severity = self._severities.setdefault(severity, severity)
         entry = self._entries.setdefault(key, _Entry(severity, finding, []))
         entry.domains += finding.domains
         if severity < entry.severity:
@@ -43,7 +46,7 @@ class _Worst(Generic[_Finding]):
 
 class Digest:
     def __init__(self) -> None:
-        self._at_risk = _Worst[AtRisk]()
+        self._at_risk = {(loss, risk): _Worst[AtRisk]() for loss in LossKind for risk in Risk}
         self._needs = _Worst[NeedsService]()
         self._cluster = _Worst[ClusterAtRisk]()
         self.lacks_room: set[LossKind] = set()
@@ -51,11 +54,12 @@ class Digest:
 
     def add(self, loss: LossKind, failure: Failure) -> None:
         self.warnings += failure.warnings
+        domains = (failure.domain,)
         for effect in failure.effects:
             for risk in _risks(effect):
                 severity = (-len(effect.stuck),) if risk is Risk.STUCK else effect.severity()
-                at_risk = _at_risk(effect, risk, loss, failure.domain)
-                self._at_risk.add((at_risk.workload, loss, risk), at_risk, (*severity, effect.contended))
+                at_risk = _at_risk(effect, risk, loss, domains)
+                self._at_risk[loss, risk].add(at_risk.workload, at_risk, (*severity, effect.contended))
                 if _lacks_room(at_risk):
                     self.lacks_room.add(loss)
         for affected in failure.affected:
@@ -67,7 +71,8 @@ class Digest:
             self._cluster.add(key, _cluster_at_risk(each, loss, failure.domain))
 
     def at_risk(self) -> tuple[AtRisk, ...]:
-        return tuple(sorted(self._at_risk, key=lambda it: (it.workload, it.loss, it.risk)))
+        found = chain.from_iterable(self._at_risk.values())
+        return tuple(sorted(found, key=lambda it: (it.workload, it.loss, it.risk)))
 
     def needs(self) -> tuple[NeedsService, ...]:
         return tuple(sorted(self._needs, key=lambda it: (it.workload, it.loss, it.service)))
@@ -92,14 +97,14 @@ def _lacks_room(finding: AtRisk) -> bool:
     return not is_excused and any(each.reason is StuckReason.NO_ROOM for each, _ in finding.stuck)
 
 
-def _at_risk(effect: Effect, risk: Risk, loss: LossKind, domain: str) -> AtRisk:
+def _at_risk(effect: Effect, risk: Risk, loss: LossKind, domains: tuple[str, ...]) -> AtRisk:
     others = (each.owner for each in effect.peers.workloads if each is not effect.workload)
-    stuck = tuple(effect.stuck_counts())
+    stuck = effect.stuck_counts()
     return AtRisk(
         workload=effect.workload.owner,
         loss=loss,
         risk=risk,
-        domains=(domain,),
+        domains=domains,
         replicas=effect.replicas,
         surviving=effect.surviving,
         recovered=effect.recovered,

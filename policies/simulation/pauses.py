@@ -1,6 +1,7 @@
 """Lets whoever runs a long simulation on a thread make way for other threads."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -14,7 +15,11 @@ def no_pause() -> None:
 
 
 def with_pauses(items: Iterable[_T], pause: Pause) -> Iterator[_T]:
-    for number, item in enumerate(items, start=1):
-        yield item
-        if number % _ITEMS_BETWEEN_PAUSES == 0:
-            pause()
+    return chain.from_iterable(_pieces(iter(items), pause))
+
+
+def _pieces(items: Iterator[_T], pause: Pause) -> Iterator[list[_T]]:
+    while len(piece := list(islice(items, _ITEMS_BETWEEN_PAUSES))) == _ITEMS_BETWEEN_PAUSES:
+        yield piece
+        pause()
+    yield piece

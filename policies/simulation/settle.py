@@ -190,9 +190,10 @@ class Simulation:
         if self._controller is None:
             return
         selected = {it for each in batches for it in each.queued.related.watched()}
-        for each in with_pauses(displaced, self._pause):
-            pod, matters = each.pod, each.variant.workload in selected or self._snapshot.has_plugins
-            if matters and pod.node not in halted and not self._controller.never_evicts(pod.spec):
+        if not self._snapshot.has_plugins:
+            displaced = [each for each in displaced if each.variant.workload in selected]
+        for pod in with_pauses([each.pod for each in displaced], self._pause):
+            if pod.node not in halted and not self._controller.never_evicts(pod.spec):
                 self._snapshot.place(replace(pod, terminating=True))
 
 

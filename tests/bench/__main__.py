@@ -13,6 +13,7 @@ BENCHMARKS = (
     "spot_growth",
     "steady",
     "drilling",
+    "drill_memory",
     "repair",
     "steering",
     "chaos",

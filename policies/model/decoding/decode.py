@@ -119,7 +119,8 @@ def read_template(json: bytes) -> Pod:
     """The pod that an Owner would create from its `template`. Raises CannotPredict."""
     try:
         template = msgspec.json.decode(json, type=wire.Template)
-        return pod_from(template.metadata, template.spec, wire.PodStatus(), share=False)
+        # Its volumes are mostly those of its pods, so the caches have them already.
+        return pod_from(template.metadata, template.spec, wire.PodStatus(), share=False, share_volumes=True)
     except (InputError, msgspec.MsgspecError, UnicodeDecodeError) as error:
         raise CannotPredict(f"the pod template is unreadable: {error}") from None
 

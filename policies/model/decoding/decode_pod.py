@@ -71,13 +71,18 @@ _SHARED = 8192  # Siblings come together in a list, so this need not be the numb
 
 
 def pod_from(
-    metadata: wire.Metadata, spec: wire.PodSpec, status: wire.PodStatus, *, share: bool = True
+    metadata: wire.Metadata,
+    spec: wire.PodSpec,
+    status: wire.PodStatus,
+    *,
+    share: bool = True,
+    share_volumes: bool = False,
 ) -> Pod:
     """Modifies `spec`. Pass `share=False` for a short-lived pod, so that it does not fill the caches."""
     namespace = metadata.namespace or "default"
     ready_since, unready_at, unschedulable, infeasible, unchecked = _conditions(status)
     node, claims, gates = spec.node_name, spec.resource_claims, spec.scheduling_gates
-    volumes = _volumes(spec, share=share)
+    volumes = _volumes(spec, share=share or share_volumes)
     drop_plain_mounts(spec)
     spec.node_name, spec.volumes, spec.resource_claims, spec.scheduling_gates = "", (), (), ()
     statuses = status.container_statuses + status.init_container_statuses

@@ -24,11 +24,16 @@ def matches(snapshot: ClusterView, term: AffinityTerm, pod: Pod, *, home: str) -
 
 def matched(snapshot: ClusterView, term: AffinityTerm, *, home: str) -> list[Pod]:
     """The scheduled pods that the term matches, terminating ones too."""
+    return [pod for pod in matched_or_pending(snapshot, term, home=home) if pod.node]
+
+
+def matched_or_pending(snapshot: ClusterView, term: AffinityTerm, *, home: str) -> list[Pod]:
+    """Also those that it will match once they have a node."""
     if term.selector is None:
         return []
     covered = _covered_namespaces(snapshot, term, home=home)
     namespaces = snapshot.pods.namespaces_with(term.selector) if covered is None else covered
-    return [pod for each in namespaces for pod in snapshot.pods.matching(each, term.selector) if pod.node]
+    return [pod for each in namespaces for pod in snapshot.pods.matching(each, term.selector)]
 
 
 def counted_by(snapshot: ClusterView, terms: list[AffinityTerm], key: str, *, home: str) -> Counted:

@@ -13,6 +13,7 @@ from podspread.policies.simulation import stuck
 from podspread.policies.simulation.controllers.waiting_owners import may_wait, waits
 from podspread.policies.simulation.node_controller import NodeController
 from podspread.policies.simulation.replicas import Replica, Variant
+from podspread.policies.simulation.shared_node_sets import SharedNodeSets
 from podspread.policies.simulation.stuck import Stuck
 
 
@@ -34,6 +35,8 @@ class Owners:
         self._snapshot, self._controller = snapshot, controller
         self._storage = snapshot.index(Storage)
         self._lasting: dict[Variant, Stuck | None] = {}
+        self._reach: dict[Replica, NodeSet] = {}
+        self._shared = SharedNodeSets()
         self.unsure: set[Variant] = set()  # Those that `obstacle` has passed, although their owner may wait.
 
     def obstacle(self, replica: Replica, left: NodeSet, halted: NodeSet) -> Stuck | None:
@@ -41,7 +44,7 @@ class Owners:
         pod, variant = replica.pod, replica.variant
         if variant.workload.is_daemon:
             return stuck.BELONGS_TO_ITS_NODE
-        if pod.volumes.claims and self._loses_volume(pod, left):
+        if pod.volumes.claims and left and not left & self._may_reach_volumes(replica):
             return stuck.volume_lost(pod)
         if variant not in self._lasting:
             self._lasting[variant] = self._in_any_loss(pod)
@@ -58,12 +61,14 @@ class Owners:
             return waiting
         return stuck.VOLUME_ATTACHED if any(self._exclusive_disks(pod)) else None
 
-    def _loses_volume(self, pod: Pod, left: NodeSet) -> bool:
-        volumes = self._snapshot.filter(VolumeTopology)
-        try:
-            return bool(left) and not volumes.narrow(pod, left) and not volumes.unread(pod)
-        except CannotPredict:
-            return False
+    def _may_reach_volumes(self, replica: Replica) -> NodeSet:
+        if replica not in self._reach:
+            volumes, nodes = self._snapshot.filter(VolumeTopology), self._snapshot.nodes
+            with suppress(CannotPredict):
+                if not volumes.unread(replica.pod):
+                    nodes, _ = volumes.may_reach(replica.pod, nodes)
+            self._reach[replica] = self._shared[nodes]
+        return self._reach[replica]
 
     def _exclusive_disks(self, pod: Pod) -> Iterator[str]:
         """The claims that are attached to one node at a time. Only the old pod's removal detaches them."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from podspread.policies import names
@@ -13,7 +13,7 @@ from podspread.policies.errors import CannotPredict
 from podspread.policies.model import AffinityTerm, NodeSet, Pod, Strength
 from podspread.policies.model.annotations.independent_terms import asks_for_independence
 from podspread.policies.scheduler.filters.spread import TopologySpread
-from podspread.policies.scheduler.filters.terms import matched
+from podspread.policies.scheduler.filters.terms import matched_or_pending
 from podspread.policies.simulation.node_controller import NO_SCHEDULE
 from podspread.policies.simulation.replacement import (
     acting_policy,
@@ -45,8 +45,7 @@ class Related(NamedTuple):
 _UNRELATED = Related()
 
 
-@dataclass(eq=False, slots=True)
-class QueuedPod:
+class QueuedPod(msgspec.Struct, eq=False, gc=False):
     """Stands for all of a workload's replacements that are alike, or for its Pending pods that are."""
 
     workload: Workload
@@ -60,8 +59,7 @@ class QueuedPod:
     admission: tuple[Pod, Policy] | None = None  # Kept if its required rules may depend on the nodes.
 
 
-@dataclass(eq=False, slots=True)
-class Batch:
+class Batch(msgspec.Struct, eq=False, gc=False):
     """The pods that one QueuedPod stands for in one loss, and what becomes of them."""
 
     queued: QueuedPod
@@ -171,9 +169,8 @@ class QueuedPods:
 
     def _related(self, pod: Pod) -> Related:
         def selected_by(term: AffinityTerm) -> set[Workload]:
-            pods = matched(self._snapshot, term.resolved(pod.labels), home=pod.namespace)
-            pending = [each for each in self._snapshot.pods.pending() if term.selects(each.labels)]
-            return self._index.workloads_with(pods + pending)
+            pods = matched_or_pending(self._snapshot, term.resolved(pod.labels), home=pod.namespace)
+            return self._index.workloads_with(pods)
 
         spec, pods = pod.spec, self._snapshot.pods
         related = Related(

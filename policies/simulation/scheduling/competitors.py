@@ -7,7 +7,8 @@ We model no scoring, so any order and any feasible node is taken to be possible.
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+
+import msgspec
 
 from podspread.policies import names
 from podspread.policies.model import Node, NodeSet, Pod
@@ -27,7 +28,7 @@ _MOST_NODES_COUNTED = 16
 _TRIES = 1200  # Shared by the nodes, as a drill loses each of them.
 
 
-class _Size(NamedTuple):
+class _Size(msgspec.Struct, frozen=True, gc=False):
     """What decides whose room a pod can take."""
 
     usable: NodeSet
@@ -35,11 +36,25 @@ class _Size(NamedTuple):
     needs: tuple[tuple[str, int], ...]
 
 
+class _Question(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """All that counting room knows of a batch. In a large loss, thousands of batches ask the same."""
+
+    size: _Size
+    competing: int  # So many of the competitors are its own pods.
+    one_to_a_node: bool
+    nodes: NodeSet
+    count: int  # So many of its pods need a place among the nodes.
+    priority: int  # Competitors of a lower one do not count.
+    closed: int  # So many of the nodes may be ruled out by other means than taking their room.
+    may_search: bool
+
+
 class Competitors:
     """`counts` says how many pods of each batch may get a node."""
 
     def __init__(self, counts: Mapping[Batch, int], headroom: Headroom, snapshot: Snapshot) -> None:
         self._counts, self._headroom, self._snapshot = counts, headroom, snapshot
+        self._answers: dict[_Question, bool] = {}
         self._total = sum(counts.values())
         self._batches: defaultdict[Workload, list[Batch]] = defaultdict(list)
         self._repelled_by: defaultdict[Workload, list[tuple[Batch, str]]] = defaultdict(list)
@@ -110,38 +125,59 @@ class Competitors:
         # Each pod can close one node and fill another, at most.
         if len(nodes) - (away or 0) > 2 * (self._total + count):
             return True
-        pod, demand = batch.queued.pod, Demand()
-        for (usable, their_priority), theirs in self._demands.items():
-            if their_priority >= priority and usable.bits & nodes.bits:
-                demand.include(theirs)
-        demand.add(needs := needs_of(pod), -self._counts[batch])
-        if not demand.total["pods"] and seen_to_fit:
+        if seen_to_fit and self._pods_for(nodes, priority) == self._counts[batch]:
             return True
-        closed = by_others = self._nodes_closed(batch, nodes) + (away or 0)
-        if one_to_a_node(pod):
-            closed += count - 1
-        else:
-            demand.add(needs, count - 1)
-        among = self._headroom.with_room(pod, batch.queued.usable) | nodes
-        if not self._headroom.may_fill(len(nodes) - closed, nodes, among, needs, demand):
-            return True
-        is_worth_it = (seen_to_fit or away is not None) and len(nodes) <= _MOST_NODES_COUNTED
-        return is_worth_it and self._leave_slots(batch, nodes, count, priority=priority, closed=by_others)
+        question = _Question(
+            size=_size_of(batch),
+            competing=self._counts[batch],
+            one_to_a_node=one_to_a_node(batch.queued.pod),
+            nodes=nodes,
+            count=count,
+            priority=priority,
+            closed=self._nodes_closed(batch, nodes) + (away or 0),
+            may_search=(seen_to_fit or away is not None) and len(nodes) <= _MOST_NODES_COUNTED,
+        )
+        if (answer := self._answers.get(question)) is None:
+            answer = self._leave_enough(question) or (question.may_search and self._leave_slots(question))
+            self._answers[question] = answer
+        return answer
 
-    def _leave_slots(self, batch: Batch, nodes: NodeSet, count: int, *, priority: int, closed: int) -> bool:
-        pod, own = batch.queued.pod, _size_of(batch)
+    def _demands_on(self, nodes: NodeSet, priority: int) -> list[Demand]:
+        return [
+            demand
+            for (usable, their_priority), demand in self._demands.items()
+            if their_priority >= priority and usable.bits & nodes.bits
+        ]
+
+    def _pods_for(self, nodes: NodeSet, priority: int) -> int:
+        return sum([each.total["pods"] for each in self._demands_on(nodes, priority)])
+
+    def _leave_enough(self, asked: _Question) -> bool:
+        nodes, needs, closed, demand = asked.nodes, dict(asked.size.needs), asked.closed, Demand()
+        for theirs in self._demands_on(nodes, asked.priority):
+            demand.include(theirs)
+        demand.add(needs, -asked.competing)
+        if asked.one_to_a_node:
+            closed += asked.count - 1
+        else:
+            demand.add(needs, asked.count - 1)
+        among = self._headroom.with_room(needs, asked.size.usable) | nodes
+        return not self._headroom.may_fill(len(nodes) - closed, nodes, among, needs, demand)
+
+    def _leave_slots(self, asked: _Question) -> bool:
+        nodes, own = asked.nodes, asked.size
         needs = {name: amount for name, amount in own.needs if amount}
         others: Counter[Amounts] = Counter()
         for size, pods in self._sizes.items():
-            if size.priority >= priority and size.usable & nodes:
+            if size.priority >= asked.priority and size.usable & nodes:
                 theirs = dict(size.needs)
                 others[tuple(theirs.get(name, 0) for name in needs)] += pods
-        others[tuple(needs.values())] -= self._counts[batch] if own.usable & nodes else 0
+        others[tuple(needs.values())] -= asked.competing if own.usable & nodes else 0
         slots = Slots(
             need=tuple(needs.values()),
-            wanted=count,
-            most_on_a_node=1 if one_to_a_node(pod) else count,
-            closed=closed,
+            wanted=asked.count,
+            most_on_a_node=1 if asked.one_to_a_node else asked.count,
+            closed=asked.closed,
             tries=_TRIES // len(self._snapshot.nodes),
         )
         return slots.surely_remain([self._headroom.free(node, needs) for node in nodes], list(others.items()))
@@ -185,10 +221,8 @@ def _size_of(batch: Batch) -> _Size:
 def one_to_a_node(pod: Pod) -> bool:
     """Whether a sibling may rule out its node by other means than taking room."""
     spec = pod.spec
-    keys = (
-        *(it.topology_key for it in spec.anti_affinity if it.required and is_about_siblings(it, pod)),
-        *(it.topology_key for it in spec.constraints if it.required and it.selects(pod.labels)),
-    )
+    keys = [it.topology_key for it in spec.anti_affinity if it.required and is_about_siblings(it, pod)]
+    keys += [it.topology_key for it in spec.constraints if it.required and it.selects(pod.labels)]
     return bool(spec.host_ports or pod.device_claims) or names.HOSTNAME in keys
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial
 from itertools import accumulate, repeat
 
-from podspread.policies.model import Node, NodeSet, Pod
+from podspread.policies.model import Node, NodeSet
 from podspread.policies.scheduler.filters.gauge import Gauge
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -48,9 +48,9 @@ class Headroom:
         self._with_room = lru_cache(maxsize=256)(self._having)
         self._costs = lru_cache(maxsize=64)(self._cumulative_costs)
 
-    def with_room(self, pod: Pod, usable: NodeSet) -> NodeSet:
-        """Those of the nodes that have what the pod requests."""
-        return self._with_room(usable, *pod.spec.requests.items())
+    def with_room(self, needs: Mapping[str, int], usable: NodeSet) -> NodeSet:
+        """Those of the nodes that have what a pod requests."""
+        return self._with_room(usable, *(each for each in needs.items() if each[0] != "pods"))
 
     def free(self, node: Node, resources: Iterable[str]) -> tuple[int, ...]:
         return tuple(self._free.get(name, {}).get(node.name, 0) for name in resources)

@@ -50,11 +50,11 @@ class Scheduler:
         doubtful, everyone = [], None
         for batch in with_pauses(queue, pause):
             fits = None if batch.queued.workload in repelled else self._known_to_fit(batch, lost, queued)
-            if fits and len(fits) < enough:
+            is_sure = fits is not None and len(fits) >= enough
+            if not is_sure and fits and (left := fits - lost):
                 everyone = everyone or self._competitors({each: len(each.replicas) for each in queue})
-                left = fits - lost
-                fits = fits if left and everyone.leave_room(batch, left, len(batch.replicas)) else None
-            if fits:
+                is_sure = everyone.leave_room(batch, left, len(batch.replicas))
+            if is_sure:
                 batch.placed = len(batch.replicas)
             else:
                 doubtful.append(batch)

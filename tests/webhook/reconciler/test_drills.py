@@ -1,5 +1,6 @@
 """The leader's drills, on a virtual clock."""
 
+import gc
 import json
 import threading
 
@@ -149,6 +150,16 @@ def test_a_failed_drill_keeps_the_last_result_with_its_time_and_is_tried_again(w
     assert world.metric("reconcile_errors_total") >= 2
     assert len(world.published) == 1
     world.run(40, until=lambda: world.metric("drill_timestamp_seconds") > first)
+
+
+def test_full_collections_are_put_off_during_a_drill_and_no_longer_even_if_it_fails(monkeypatch):
+    usual, during = gc.get_threshold(), []
+    monkeypatch.setattr(driller, "find_risks", lambda *_, **__: during.append(gc.get_threshold()) or 1 / 0)
+
+    DrillingWorld(stacked(), drilling()).run(2)
+
+    assert during == [(*usual[:2], usual[2] * 100)]
+    assert gc.get_threshold() == usual
 
 
 def test_moves_go_on_while_every_drill_fails(monkeypatch):

@@ -2,7 +2,8 @@
 
 import gc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from podspread.policies.eviction.context import Context
 from podspread.policies.findings import Findings, find_risks
@@ -20,6 +21,21 @@ _FORGET_EVERY = 600.0
 
 class _LeaseLost(BaseException):
     """Not an Exception, which the simulation would take for a plugin's failure."""
+
+
+@contextmanager
+def one_full_collection() -> Iterator[None]:
+    """Puts off full garbage collections until the end. Each walks the whole cache, and stops every thread.
+
+    The one at the end is needed: a snapshot and its filters refer to each other.
+    """
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, old * 100)  # Not off, as a drill may hang.
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
+        gc.collect()
 
 
 class Driller:
@@ -72,9 +88,9 @@ class Driller:
         runtime, self._due_at = self._env.runtime, now + self._settings.interval
         before = runtime.cpu_time()
         try:
-            findings = self._drill()
+            with one_full_collection():
+                findings = self._drill()
         finally:
-            gc.collect()  # A snapshot and its filters refer to each other, and would outlast the next drill.
             self._pace.end(now, took := runtime.cpu_time() - before)
         self._last = exported(findings, at=runtime.now())
         seconds = round(runtime.monotonic() - now, 2)

@@ -26,6 +26,13 @@ class VolumeTopology(LastingFilter):
         self._storage = snapshot.index(Storage)
 
     def narrow(self, pod: Pod, nodes: NodeSet) -> NodeSet:
+        nodes, unpredictable = self.may_reach(pod, nodes)
+        if unpredictable and nodes:  # It matters only if the other volumes leave a node.
+            raise unpredictable
+        return nodes
+
+    def may_reach(self, pod: Pod, nodes: NodeSet) -> tuple[NodeSet, CannotPredict | None]:
+        """The nodes that no volume is known to rule out, and why some volume cannot be judged."""
         unpredictable = None
         if pod.volumes.in_tree:
             unpredictable = CannotPredict(
@@ -35,12 +42,10 @@ class VolumeTopology(LastingFilter):
             try:
                 nodes = _reaching(self._storage.bound_volume(pod, claim), nodes)
             except Unschedulable:
-                return nodes.none()
+                return nodes.none(), None
             except CannotPredict as error:
-                unpredictable = error  # It matters only if the other volumes leave a node.
-        if unpredictable and nodes:
-            raise unpredictable
-        return nodes
+                unpredictable = error
+        return nodes, unpredictable
 
     def explain(self, pod: Pod, nodes: NodeSet) -> str:
         for claim in claim_names(pod):
@@ -86,6 +91,8 @@ def _with_labels(selector: dict[str, Any] | None, nodes: NodeSet) -> NodeSet:
 
 
 def _in_zones(volume: Volume, nodes: NodeSet) -> NodeSet:
+    if ZONE_LABELS.keys().isdisjoint(volume.metadata.labels):
+        return nodes
     passed, unlabelled = nodes, nodes
     for key, successor in ZONE_LABELS.items():
         unlabelled -= nodes.labelled(key)
