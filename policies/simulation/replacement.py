@@ -7,7 +7,7 @@ from msgspec.structs import astuple, replace
 from podspread.policies import names
 from podspread.policies.config.schema import Mode, Policy
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import STATEFUL_SET, AffinityTerm, DeviceClaim, Pod, Selector, Spec
+from podspread.policies.model import STATEFUL_SET, AffinityTerm, DeviceClaim, NodeSet, Pod, Selector, Spec
 from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.decoding.decode import read_template
 from podspread.policies.mutation.changes import Facts, changes_to
@@ -62,10 +62,11 @@ def acting_policy(policy: Policy | None) -> Policy | None:
     return None if policy is None or policy.mode is Mode.OBSERVE else policy
 
 
-def admitted(pod: Pod, policy: Policy | None, scope: Scope) -> Pod:
+def admitted(pod: Pod, policy: Policy | None, scope: Scope, nodes: NodeSet | None = None) -> Pod:
+    """`nodes` are those that the webhook knows, if not all of the snapshot's."""
     if policy is None:
         return pod
-    facts = Facts(scope.snapshot.nodes, scope.stateful_set, gates_lifted=True)
+    facts = Facts(scope.snapshot.nodes if nodes is None else nodes, scope.stateful_set, gates_lifted=True)
     return changes_to(pod, policy, scope.config, facts).annotated_pod()
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from podspread.policies.model import NodeSet
+from podspread.policies.model import Node, NodeSet
 from podspread.policies.simulation import stuck
 from podspread.policies.simulation.control_plane import ControlPlane, Part
 from podspread.policies.simulation.controllers.deleted_nodes import replace_pods_of_deleted_nodes
@@ -96,9 +96,9 @@ class Simulation:
         settled = Settled(displaced)
         queue = self._queue(settled, lost, halted, outage)
         if doubtful := self._scheduler.in_doubt(queue, lost, self._pause):
+            if any(each.queued.admission for each in doubtful):
+                self._admit_again(doubtful, lost)
             with self._losing(lost):
-                for batch in doubtful:
-                    batch.queued = self._queued.admitted_again(batch.queued)
                 self._evict(settled.displaced, halted, doubtful)
                 if rivals := self._scheduler.reschedule(queue, doubtful, lost, lambda it: progress(it / 2)):
                     self._evict(settled.displaced, halted, rivals)
@@ -173,11 +173,17 @@ class Simulation:
             grouped.setdefault(self._queued.of(each.variant), []).append(each)
         return [Batch(queued, members, held_by=held_by) for queued, members in grouped.items()]
 
+    def _admit_again(self, batches: list[Batch], lost: NodeSet) -> None:
+        snapshot = self._snapshot
+        with snapshot.with_changed(_unreachable(lost) if self._controller else ()):
+            nodes = snapshot.nodes if self._controller else snapshot.nodes - lost
+            for batch in batches:
+                batch.queued = self._queued.admitted_again(batch.queued, nodes)
+
     @contextmanager
     def _losing(self, lost: NodeSet) -> Iterator[None]:
         snapshot = self._snapshot
-        unreachable = (replace(node, taints=(*node.taints, NO_SCHEDULE)) for node in lost)
-        with snapshot.with_changed(unreachable) if self._controller else snapshot.without(lost):
+        with snapshot.with_changed(_unreachable(lost)) if self._controller else snapshot.without(lost):
             for each in self._starting_on(lost):
                 snapshot.remove(each.pod)
             yield
@@ -195,6 +201,10 @@ class Simulation:
         for pod in with_pauses([each.pod for each in displaced], self._pause):
             if pod.node not in halted and not self._controller.never_evicts(pod.spec):
                 self._snapshot.place(replace(pod, terminating=True))
+
+
+def _unreachable(nodes: NodeSet) -> Iterator[Node]:
+    return (replace(node, taints=(*node.taints, NO_SCHEDULE)) for node in nodes)
 
 
 def _admitted(

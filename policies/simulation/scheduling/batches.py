@@ -121,11 +121,14 @@ class QueuedPods:
             self._by_variant[variant] = found
         return found
 
-    def admitted_again(self, queued: QueuedPod) -> QueuedPod:
-        """The pod as admission would leave it with the nodes that the snapshot has now."""
-        if queued.admission is None:
+    def admitted_again(self, queued: QueuedPod, nodes: NodeSet) -> QueuedPod:
+        """The pod as admission would leave it with these nodes.
+
+        Call it while the lost pods are still in the snapshot, or its rules would not find their workloads.
+        """
+        if queued.admission is None or queued.unpredictable:
             return queued
-        pod = admitted(*queued.admission, self._scope)
+        pod = admitted(*queued.admission, self._scope, nodes)
         if pod.spec == queued.pod.spec:
             return queued
         return QueuedPod(queued.workload, pod, queued.usable, self._related(pod))

@@ -297,3 +297,47 @@ def test_small_workloads_beside_a_large_one_are_contended_only_if_some_order_lea
     workloads = failure(scene)["workloads"]
     assert all(each["recovered"] == each["replicas"] for each in workloads)
     assert {each["name"] for each in workloads if each["contended"]} == contended
+
+
+def racks_only_in_zone_a(**term):
+    """Admission makes the policy's spread required only once zone c is lost."""
+    scene = Scene("c1", "c2")
+    scene.node("a1", labels={"rack": "1"})
+    scene.deployment("web", {"c1": 1}, affinity=make.affinity(apart=[make.term("db", HOSTNAME, **term)]))
+    scene.deployment("db", {"c2": 1})
+    return scene, config(spread={"rack": {"topologyKey": "rack", "strength": "required"}})
+
+
+@pytest.mark.parametrize("nodes_removed", [False, True])
+def test_a_pod_that_admission_treats_otherwise_after_the_loss_keeps_its_rivals(nodes_removed):
+    scene, by_rack = racks_only_in_zone_a()
+    lost = failure(scene, config=by_rack, nodes_removed=nodes_removed)
+    assert list(map(figures, lost["workloads"])) == ["1 0 ~0 PodAffinity", "1 0 ~1"]
+
+
+def test_a_pod_that_admission_treats_otherwise_after_the_loss_stays_unpredictable():
+    scene, by_rack = racks_only_in_zone_a(namespaceSelector={"matchLabels": {"team": "x"}})
+    scene.objects[:] = [each for each in scene.objects if each["kind"] != "Namespace"]
+    snapshot = scene.snapshot()
+    snapshot.know_only([])
+    scope = Scope(snapshot=snapshot, config=by_rack, trial_policy="default")
+    [lost] = run_drill(scope, lose=["zone=c"]).to_dict()["failures"]
+    assert figures(lost["workloads"][0]) == "1 0 ~0 CannotPredict"
+
+
+@pytest.mark.parametrize(("namespace", "contended"), [("shop", True), ("other", False)])
+def test_a_pending_pod_is_a_rival_only_in_a_namespace_that_the_term_covers(namespace, contended):
+    scene = three_zones()
+    scene.add(objects.namespace("other"))
+    scene.deployment("web", {"c1": 1}, **apart(ZONE, "db"))
+    scene.deployment("db", {"c2": 1, "": 1}, namespace)
+    scene.pods("db")[1]["spec"]["nodeSelector"] = {"pool": "none"}
+
+    assert outcome(scene)["contended"] is contended
+
+
+def test_nodes_that_claim_boundless_room_do_not_overflow_the_count():
+    scene = three_zones(memory="7Ei")
+    scene.deployment("web", {"c1": 3}, containers=[make.container(memory="1Gi")])
+    scene.deployment("api", {"c2": 3}, containers=[make.container(memory="1Gi")])
+    assert figures(outcome(scene)) == "3 0 3"
