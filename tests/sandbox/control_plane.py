@@ -1,14 +1,16 @@
 """etcd, kube-apiserver, kube-scheduler and kube-controller-manager, as processes on loopback."""
 
 import json
+import os
 import signal
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from tests.sandbox import audit
 from tests.sandbox.client import ApiError, Client, Unreachable
 from tests.sandbox.credentials import Credentials
+from tests.sandbox.late_watches import LateWatches
 from tests.sandbox.network import Network
 from tests.sandbox.processes import Process, scratch_folder, tail
 from tests.sandbox.tools import FRUGAL_GO, tool
@@ -16,6 +18,8 @@ from tests.sandbox.waiting import wait_for
 
 # Each sandbox has an address of its own. The ports only avoid a real cluster that listens on all addresses.
 API_PORT, ETCD_PORT, ETCD_PEER_PORT = 26443, 22379, 22380
+
+WATCH_LAG = float(os.environ.get("WATCH_LAG", "0"))
 
 # These would act on the missing heartbeats, volumes and network of nodes that are only API objects.
 _IDLE_CONTROLLERS = [
@@ -49,6 +53,9 @@ class ControlPlane:
         with ExitStack() as stack:
             self.network = stack.enter_context(Network())
             self.folder = stack.enter_context(scratch_folder())
+            self._etcd = (self.network.control_plane, ETCD_PORT)
+            if WATCH_LAG:
+                self._etcd = stack.enter_context(closing(LateWatches(self._etcd, WATCH_LAG))).address
             stack.callback(self._kill_all)
             self._start()
             self._stack = stack.pop_all()
@@ -148,12 +155,13 @@ class ControlPlane:
             "initial-cluster": f"default={peers}",
             "unsafe-no-fsync": "true",
             "quota-backend-bytes": 8 << 30,
+            "grpc-keepalive-min-time": "1ns",  # Or etcd takes the pings that late events cause for abuse.
         }
         self._run("etcd", tool("etcd"), flags)
 
     def _start_api_server(self) -> None:
         flags = {
-            "etcd-servers": f"http://{self.network.control_plane}:{ETCD_PORT}",
+            "etcd-servers": "http://{}:{}".format(*self._etcd),
             "bind-address": self.network.control_plane,
             "advertise-address": self.network.control_plane,
             "secure-port": API_PORT,
