@@ -14,6 +14,8 @@ from podspread.policies.workloads.budgets import budgets_of
 from podspread.policies.workloads.declarations import accepted_risk
 from podspread.policies.workloads.workload import owner_of
 
+_PROGRESS_DEADLINE = 600  # The default of a Deployment's progressDeadlineSeconds.
+
 
 def blocking_every_drain(context: Context, pause: Pause) -> tuple[BlocksDrain, ...]:
     """`preflight` judges, but drains only the nodes of the pods that are in question."""
@@ -24,7 +26,7 @@ def blocking_every_drain(context: Context, pause: Pause) -> tuple[BlocksDrain, .
         pause()
         assert isinstance(budget, Budget)
         pods = [it for it in snapshot.pods.matching(budget.namespace, budget.selector) if not it.terminating]
-        if reasons := _may_block_for(budget, pods, snapshot):
+        if reasons := _may_block_for(budget, pods, snapshot, context.now):
             suspects.update((budget.namespace, budget.name, each) for each in reasons)
             nodes |= snapshot.nodes.named(pod.node for pod in pods)
     if not nodes:
@@ -45,17 +47,20 @@ def blocking_every_drain(context: Context, pause: Pause) -> tuple[BlocksDrain, .
     return tuple(found[key] for key in sorted(found))
 
 
-def _may_block_for(budget: Budget, pods: list[Pod], snapshot: Snapshot) -> list[str]:
+def _may_block_for(budget: Budget, pods: list[Pod], snapshot: Snapshot, now: float) -> list[str]:
     one_of_each = {id(pod.labels): pod for pod in pods}  # Siblings mostly share their labels.
     reasons = [TWO_BUDGETS] * any(len(budgets_of(pod, snapshot)) > 1 for pod in one_of_each.values())
     allowance = allowance_of(budget, snapshot.nodes.none(), snapshot)
     opens_when_all_are_ready = not allowance.broken and allowance.pods > allowance.desired
-    if allowance.most <= 0 and not (opens_when_all_are_ready and _is_rolling_out(pods, snapshot)):
+    if allowance.most <= 0 and not (opens_when_all_are_ready and _is_rolling_out(pods, snapshot, now)):
         reasons.append(NEVER_OPENS)
     return reasons
 
 
-def _is_rolling_out(pods: list[Pod], snapshot: Snapshot) -> bool:
+def _is_rolling_out(pods: list[Pod], snapshot: Snapshot, now: float) -> bool:
+    """A rollout that has stopped making pods may never end, so it excuses nothing."""
+    if now - max(pod.created for pod in pods) > _PROGRESS_DEADLINE:
+        return False
     one_of_each = {pod.controller: pod for pod in pods if pod.controller}
     owners = filter(None, map(snapshot.owner, one_of_each))
     has_two_revisions = len({owner_of(pod, snapshot) for pod in one_of_each.values()}) < len(one_of_each)

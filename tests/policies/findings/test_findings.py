@@ -9,7 +9,7 @@ from tests import builders as make
 from tests.policies.drains.asking import blocks, guard, preflight, unready
 from tests.policies.drills.drilling import NO_POLICIES, service, three_zones
 from tests.policies.drills.gates import add_webhook
-from tests.policies.scenes import NOW, Scene, config, reference
+from tests.policies.scenes import NOW, Scene, ago, config, reference
 from tests.sandbox.objects import ZONE
 
 SPREAD = {"a1": 1, "b1": 1, "c1": 1}
@@ -110,14 +110,20 @@ def test_a_budget_blocks_every_drain_if_it_never_opens_or_shares_a_pod(specs, ex
     assert blocking(scene) == expected
 
 
-@pytest.mark.parametrize(("rolling", "expected"), [(True, []), (False, [("web", "DisruptionBudget")])])
-def test_a_budget_that_unready_pods_keep_shut_counts_only_outside_a_rollout(rolling, expected):
+@pytest.mark.parametrize(
+    ("rolling", "newest_pod_age", "expected"),
+    [(True, 599, []), (True, 601, [("web", "DisruptionBudget")]), (False, 0, [("web", "DisruptionBudget")])],
+)
+def test_a_budget_that_unready_pods_keep_shut_counts_unless_a_rollout_is_making_progress(
+    rolling, newest_pod_age, expected
+):
     scene = three_zones()
     web = scene.deployment("web", {"a1": 2} if rolling else {"a1": 2, "b1": 2})
     if rolling:
         scene.revision(web, "h2", {"b1": 2})
         web["spec"]["replicas"] = 4
     unready(*scene.pods("web")[2:])
+    scene.pods("web")[-1]["metadata"]["creationTimestamp"] = ago(newest_pod_age)
     guard(scene, "web", maxUnavailable=1)
 
     assert ("a1", "DisruptionBudget") in blocks(preflight(scene))
