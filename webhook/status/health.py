@@ -30,7 +30,7 @@ class Health:
     webhook_reached: bool | None = None
     certificate_expires: float | None = None
     leader: str | None = None
-    leads_since: float | None = None
+    reconcilers_since: float | None = None  # When the oldest of their pods was created.
     drilled_at: float | None = None
 
     def problem(self, message: str, advice: str) -> None:

@@ -16,7 +16,9 @@ _DRILLS_MAY_LAG = 20 * 60
 
 def check_leader(api: Api, installation: Installation, health: Health, runtime: Runtime) -> bool:
     """Returns whether a reconciler is meant to lead."""
-    if are_dry_runs(check_pods(api, installation, "reconciler", health)):
+    pods = check_pods(api, installation, "reconciler", health)
+    health.reconcilers_since = min((each.pod.created for each in pods), default=None)
+    if are_dry_runs(pods):
         health.notes.append("the reconciler runs with --dry-run, so it holds no Lease and moves nothing")
         return False
     check_config_map_names(api, installation, health)
@@ -24,7 +26,7 @@ def check_leader(api: Api, installation: Installation, health: Health, runtime: 
         lease = read_lease(api, installation)
         if held := lease if _is_fresh(lease, runtime.now()) else _renewal(api, installation, lease, runtime):
             health.leader = held.holder_identity.rpartition("_")[0] or held.holder_identity
-            health.leads_since, health.drilled_at = held.acquired_at, read_drilled_at(api, installation)
+            health.drilled_at = read_drilled_at(api, installation)
         else:
             check_lease_name(api, installation, health)
             age = max(runtime.now() - lease.renewed_at, 0) if lease.renewed_at else None
@@ -34,11 +36,14 @@ def check_leader(api: Api, installation: Installation, health: Health, runtime: 
 
 
 def check_drills(config: Config, installation: Installation, health: Health, now: float) -> None:
-    """Call it after `check_leader`. Drills are as late here as they are for PodspreadDrillsStopped."""
-    settings, since = config.reconciler.drill, health.drilled_at or health.leads_since
-    if settings.enabled and since and now - since > 2 * settings.interval + _DRILLS_MAY_LAG:
+    """Call it after `check_leader`. Drills are as late here as they are for PodspreadDrillsStopped.
+
+    New pods get time for their first drill. A new leader does not, as it may be crashing in every drill.
+    """
+    settings, since = config.reconciler.drill, max(health.drilled_at or 0, health.reconcilers_since or 0)
+    if settings.enabled and health.leader and since and now - since > 2 * settings.interval + _DRILLS_MAY_LAG:
         age = format_duration((now - since) // 60 * 60)
-        health.problem(f"the leader has finished no drill for {age}", look_at(installation, "reconciler"))
+        health.problem(f"no drill has finished for {age}", look_at(installation, "reconciler"))
 
 
 def _is_fresh(lease: LeaseSpec, now: float) -> bool:

@@ -191,6 +191,7 @@ def test_the_namespace_that_is_asked_for_is_probed_and_its_paused_workloads_are_
 
 
 def test_a_move_that_nobody_ends_is_a_problem(installed):
+    installed.configure("reconciler: {drill: {enabled: false}}")
     installed.run(MINUTE, until=in_phase(installed.world, "evicted"))
     installed.healthy()
 
@@ -261,22 +262,28 @@ def test_it_says_when_the_leader_last_drilled(installed, noted, shown):
 
 
 @pytest.mark.parametrize(
-    ("drill", "drilled_ago", "is_problem"),
+    ("drill", "drilled_ago", "pod_age", "is_problem"),
     [
-        ("{}", 29 * MINUTE, False),
-        ("{}", 31 * MINUTE, True),
-        ("{}", None, True),
-        ("{interval: 1h}", None, False),
-        ("{enabled: false}", None, False),
+        ("{}", 29 * MINUTE, HOUR, False),
+        ("{}", 31 * MINUTE, HOUR, True),
+        ("{}", None, HOUR, True),
+        ("{}", None, MINUTE, False),
+        ("{}", 9 * HOUR, MINUTE, False),
+        ("{interval: 1h}", None, HOUR, False),
+        ("{enabled: false}", None, HOUR, False),
     ],
 )
-def test_drills_that_have_stopped_are_a_problem(installed, drill, drilled_ago, is_problem):
+def test_drills_that_have_stopped_are_a_problem_however_new_the_leader_is(
+    installed, drill, drilled_ago, pod_age, is_problem
+):
     installed.configure(f"reconciler: {{drill: {drill}}}")
     noted = {"podspread.dev/drilled-at": drilled_ago and str(int(NOW - drilled_ago))}
     lease = installed.cluster.get("Lease", "podspread", "podspread")
-    installed.cluster.patch(lease, {"metadata": {"annotations": noted}, "spec": {"acquireTime": ago(HOUR)}})
+    installed.cluster.patch(lease, {"metadata": {"annotations": noted}, "spec": {"acquireTime": ago(5)}})
+    pod = installed.cluster.get("Pod", "reconciler", "podspread")
+    installed.cluster.patch(pod, {"metadata": {"creationTimestamp": ago(pod_age)}})
 
     if is_problem:
-        assert installed.problem().startswith("the leader has finished no drill for ")
+        assert installed.problem().startswith("no drill has finished for ")
     else:
         assert installed.healthy()["problems"] == []

@@ -50,11 +50,6 @@ class LeaseSpec(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True)
         """By the holder's clock. Zero if it never was."""
         return datetime.fromisoformat(self.renew_time).timestamp() if self.renew_time else 0
 
-    @property
-    def acquired_at(self) -> float:
-        """Likewise."""
-        return datetime.fromisoformat(self.acquire_time).timestamp() if self.acquire_time else 0
-
 
 class _Lease(msgspec.Struct, frozen=True):
     metadata: dict[str, Any]
@@ -138,8 +133,7 @@ class LeaseHolder:
 
     def _write(self, lease: _Lease, spec: LeaseSpec) -> None:
         annotations = dict(lease.metadata.get("annotations", {}))
-        annotations.pop(_DRILLED_AT, None)
-        if at := self.drilled_at():
+        if at := self.drilled_at():  # Until our first drill, the last leader's time stays.
             annotations[_DRILLED_AT] = str(int(at))
         self._api.update(LEASE, {"metadata": lease.metadata | {"annotations": annotations}, "spec": spec})
 
@@ -180,7 +174,7 @@ def read_lease(api: Api, installation: Installation) -> LeaseSpec:
 
 
 def read_drilled_at(api: Api, installation: Installation) -> float | None:
-    """When the leader last finished a drill."""
+    """When a leader last finished a drill."""
     found = api.get(LEASE, installation.lease, namespace=installation.namespace)
     text = read_as(Object, found).metadata.annotations.get(_DRILLED_AT, "") if found else ""
     return float(text) if text.isdecimal() else None
