@@ -47,7 +47,7 @@ def cost_changes(group: SiblingGroup, layout: Layout, scope: Scope) -> Iterator[
     minimums = minimums_of(group, snapshot)
     managed = {}
     if minimums or policy.rebalance.manage_deletion_cost:
-        for controller in filter(None, {pod.controller for pod in group.pods}):
+        for controller in filter(None, dict.fromkeys(pod.controller for pod in group.pods)):
             minimum = minimums.get(top_owner(controller, snapshot))
             if minimum or policy.rebalance.manage_deletion_cost:
                 managed[controller] = minimum
