@@ -18,7 +18,6 @@ from tests.sandbox.tools import tool
 from tests.sandbox.waiting import wait_for
 from tests.webhook.cli.running import by_name, planned, podspread, reasons, refusal
 
-RBAC = "rbac.authorization.k8s.io"
 ESSENTIAL = [
     "nodes",
     "namespaces",
@@ -35,23 +34,8 @@ SECRET = "hunter2"
 
 def reader(cluster, name, resources):
     """The arguments for an account which may list these resources, and do nothing else."""
-    metadata = {"name": name, "namespace": "default"}
-    cluster.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
-    rbac = {"apiVersion": f"{RBAC}/v1", "metadata": {"name": name}}
     rules = [{"apiGroups": ["*"], "resources": resources, "verbs": ["list"]}]
-    cluster.create(rbac | {"kind": "ClusterRole", "rules": rules})
-    binding = {"roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}}
-    cluster.create(
-        rbac | binding | {"kind": "ClusterRoleBinding", "subjects": [metadata | {"kind": "ServiceAccount"}]}
-    )
-    review = {
-        "apiVersion": "authorization.k8s.io/v1",
-        "kind": "SubjectAccessReview",
-        "metadata": {},
-        "spec": {"user": user(name), "resourceAttributes": {"verb": "list", "resource": "pods"}},
-    }
-    wait_for(lambda: cluster.create(review)["status"]["allowed"])
-    return ["--kubeconfig", cluster.control_plane.kubeconfig_for("default", name)]
+    return ["--kubeconfig", cluster.add_account(name, rules)]
 
 
 def user(name):

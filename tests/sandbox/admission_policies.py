@@ -1,9 +1,6 @@
 """ValidatingAdmissionPolicies that stand in for a cluster's policy engine."""
 
-from contextlib import suppress
-
 from tests.sandbox import objects
-from tests.sandbox.client import ApiError
 from tests.sandbox.cluster import Cluster
 from tests.sandbox.waiting import wait_for
 
@@ -40,6 +37,4 @@ def allow_pods(cluster: Cluster, namespace: str) -> None:
 
 
 def _admits_probe(cluster: Cluster, namespace: str) -> bool:
-    with suppress(ApiError):
-        return bool(cluster.api.create(objects.pod(_PROBE, namespace), dry_run=True))
-    return False
+    return not cluster.api.refusal(objects.pod(_PROBE, namespace))

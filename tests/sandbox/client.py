@@ -53,6 +53,14 @@ class Client:
             return self.patch(kind, name, {"status": body["status"]}, namespace, subresource="status")
         return made
 
+    def refusal(self, body: dict) -> str:
+        """Why the API server would not create this now, or nothing if it would. Admission reads caches."""
+        try:
+            self.create(body, dry_run=True)
+        except ApiError as error:
+            return error.message
+        return ""
+
     def update(self, body: dict) -> dict:
         metadata = body["metadata"]
         return self.call(

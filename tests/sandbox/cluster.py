@@ -3,6 +3,7 @@
 import subprocess
 from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from tests.sandbox import objects
 from tests.sandbox.audit import AuditLog, Request
@@ -61,6 +62,27 @@ class Cluster:
         with suppress(ApiError):  # Its controller was faster.
             self.api.call("POST", self.api.path("ServiceAccount", "", name), account)
         return name
+
+    def add_priority_class(self, name: str, value: int) -> str:
+        kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+        self.create(kind | {"metadata": {"name": name}, "value": value})
+        wait_for(lambda: not self.api.refusal(objects.pod("probe", priorityClassName=name)))
+        return name
+
+    def add_account(self, name: str, rules: list[dict]) -> Path:
+        """The kubeconfig of a new account in `default`, once the authorizer knows of these rights."""
+        account = {"name": name, "namespace": "default"}
+        self.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account})
+        rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
+        self.create(rbac | {"kind": "ClusterRole", "rules": rules})
+        role, subject = {"kind": "ClusterRole", "name": name}, account | {"kind": "ServiceAccount"}
+        self.create(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [subject]})
+        verb, group, resource = (rules[0][key][0] for key in ("verbs", "apiGroups", "resources"))
+        asked = {"verb": verb, "group": group, "resource": resource}
+        review = {"spec": {"user": f"system:serviceaccount:default:{name}", "resourceAttributes": asked}}
+        path = self.api.path("SubjectAccessReview")
+        wait_for(lambda: self.api.call("POST", path, review)["status"]["allowed"])
+        return self.control_plane.kubeconfig_for("default", name)
 
     def opt_in(self, namespace: str, policy: str | None = "default") -> None:
         self.api.patch("Namespace", namespace, {"metadata": {"labels": {objects.POLICY: policy}}})

@@ -1,6 +1,7 @@
 """Empties a cluster between tests, much faster than its own controllers would."""
 
 from contextlib import suppress
+from functools import partial
 
 from tests.sandbox.client import ApiError, Client
 from tests.sandbox.kubelet import CHART_NODE
@@ -39,8 +40,7 @@ def sweep(api: Client, *, keep: set[str]) -> None:
             api.delete("Namespace", name)
     for kind in ["Event", *_LEFT_BY_HELM, "EndpointSlice"] if doomed else []:
         _empty(api, kind, doomed)
-    for name in doomed:
-        _finalize(api, name)
+    _finalize(api, sorted(doomed))
     for name in LASTING_NAMESPACES - keep:
         _strip(api, name)
     api.delete_all("Node", fields=f"metadata.name!={CHART_NODE}" if keep else "")
@@ -67,10 +67,16 @@ def _remove(api: Client, *, kind: str, name: str, namespace: str) -> None:
         api.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
 
 
-def _finalize(api: Client, name: str) -> None:
-    body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}, "spec": {"finalizers": []}}
-    api.call("PUT", api.path("Namespace", name, subresource="finalize"), body)
-    wait_for(lambda: not api.get("Namespace", name))
+def _finalize(api: Client, names: list[str]) -> None:
+    """Admission's cache must drop them too, or it would call the next namespace of that name terminating."""
+    for name in names:
+        body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+        api.call("PUT", api.path("Namespace", name, subresource="finalize"), body | {"spec": {}})
+    if names:
+        cached = partial(api.call, "GET", api.path("Namespace"), resourceVersion="0")
+        wait_for(lambda: {it["metadata"]["name"] for it in cached()["items"]}.isdisjoint(names))
+        probe = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "namespace": names[-1]}}
+        wait_for(lambda: "not found" in api.refusal(probe), "admission to see that the namespaces are gone")
 
 
 def _strip(api: Client, name: str) -> None:

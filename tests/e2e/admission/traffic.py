@@ -40,11 +40,11 @@ def served(api, pod) -> tuple:
 @contextmanager
 def no_pod_missed(cluster):
     """Creates pods in `shop` from before the block until after it. None may be refused or left unchanged."""
-    outcomes, stop = [], threading.Event()
+    outcomes, stop = {}, threading.Event()
 
     def create():
         while not stop.wait(0.05):
-            outcomes.append(is_mutated(cluster))
+            outcomes[objects.now(), len(outcomes)] = is_mutated(cluster)
 
     def wait_for_more():
         count = len(outcomes)
@@ -59,4 +59,4 @@ def no_pod_missed(cluster):
         finally:
             stop.set()
     creating.result()
-    assert all(outcomes), f"{outcomes.count(False)} of {len(outcomes)} pods were missed"
+    assert [when for when, mutated in outcomes.items() if not mutated] == [], f"of {len(outcomes)} pods"

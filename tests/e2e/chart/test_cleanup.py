@@ -170,18 +170,13 @@ def test_a_release_of_another_name_is_found_unless_there_are_several(cluster):
 
 
 def test_a_refusal_is_named_and_the_other_pods_are_still_released(cluster):
-    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "narrow"}}
     rules = [
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]},
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["patch"], "resourceNames": ["second"]},
     ]
-    cluster.create(rbac | {"kind": "ClusterRole", "rules": rules})
-    account = {"kind": "ServiceAccount", "name": "default", "namespace": "shop"}
-    role = {"kind": "ClusterRole", "name": "narrow"}
-    cluster.create(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [account]})
     pods = [cluster.create(objects.pod(it, "shop", schedulingGates=[STEERING])) for it in ("first", "second")]
 
-    done = cleanup(cluster.control_plane.kubeconfig_for("shop", "default"), "--pods-only")
+    done = cleanup(cluster.add_account("narrow", rules), "--pods-only")
 
     assert done.returncode == 1
     assert "Pod shop/first: the API server answered 403" in done.stderr

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tests import builders as make
 from tests.e2e.admission.observing import wait_until_known
 from tests.policies.drills.cases import POLICIES, PRIORITIES, UNREACHABLE, Case, Workload
 from tests.sandbox import objects
@@ -102,7 +101,7 @@ def compare(cluster: Cluster, release, seeds: Sequence[int], *, real_pod_gc=Fals
 def build(cluster: Cluster, cases: Sequence[Case]) -> None:
     """Creates the cases' objects, and binds each pod to the node that its case names."""
     for name, value in PRIORITIES.items():
-        cluster.create(make.named("scheduling.k8s.io/v1", "PriorityClass", name, value=value))
+        cluster.add_priority_class(name, value)
     for case in cases:
         cluster.add_namespace(case.name)
         for each in (*case.nodes.values(), *case.storage, *case.budgets()):

@@ -1,11 +1,13 @@
 """The installed reconciler's drills, under the chart's own RBAC."""
 
 import json
+from datetime import datetime
 
 from podspread.policies import names
 from podspread.webhook.cluster.api import connect
 from podspread.webhook.cluster.release.lease import read_drilled_at
 from podspread.webhook.installation import Installation
+from tests.e2e.chart.test_stolen_tokens import refusal
 from tests.policies.drills.drilling import running
 from tests.policies.drills.gates import configuration
 from tests.sandbox import objects
@@ -65,13 +67,17 @@ def test_the_leader_exports_what_drill_says_of_a_dump(cluster, release):
 def test_without_a_right_that_drills_need_it_leads_but_reports_no_drill(cluster, release):
     role = cluster.api.get("ClusterRole", release.account("reconciler"))
     others = [rule for rule in role["rules"] if "validatingwebhookconfigurations" not in rule["resources"]]
+    wait_for(lambda: last_drill(cluster))
     cluster.patch(role, {"rules": others})
     try:
+        reconciler = cluster.control_plane.client(release.token("reconciler"))
+        wait_for(lambda: "forbidden" in refusal(reconciler.list, "ValidatingWebhookConfiguration"))
         cluster.api.delete("Pod", (old := release.leader()).name, release.namespace)
         wait_for(lambda: release.leader() is not old and "drill waits" in release.leader().logs())
 
         assert [each.value for each in release.leader().samples(DRILLED_AT)] == [0]
-        assert last_drill(cluster) is None
+        led_since = cluster.api.get("Lease", release.name, release.namespace)["spec"]["acquireTime"]
+        assert last_drill(cluster) < datetime.fromisoformat(led_since).timestamp()
     finally:
         cluster.patch(role, {"rules": role["rules"]})
     wait_for(lambda: release.metric(DRILLED_AT))

@@ -5,6 +5,7 @@ import time
 
 from tests.builders import named
 from tests.e2e.faults.scenes import crash, read_state, write_state
+from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 
 AT_ONCE = {"terminationGracePeriodSeconds": 0}  # Or the old pod's grace is added to the time allowed.
@@ -14,6 +15,7 @@ def forbid_new_pods(cluster, namespace):
     """By a LimitRange, which podspread does not read. It would foresee a ResourceQuota."""
     limits = [{"type": "Pod", "max": {"ephemeral-storage": "1"}}]
     cluster.create(named("v1", "LimitRange", "tiny", namespace, spec={"limits": limits}))
+    wait_for(lambda: "ephemeral-storage" in cluster.api.refusal(objects.pod("probe", namespace)))
 
 
 def end_waits_soon(cluster, release):

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from podspread.policies.names import DAEMON_MARKS
-from tests.builders import named, term
+from tests.builders import term
 from tests.e2e.moves import scenes
 from tests.e2e.moves.scenes import Stage, annotations_of, gates, near, owned
 from tests.sandbox import objects
@@ -16,7 +16,6 @@ from tests.sandbox.waiting import wait_for
 from tests.webhook.cli.running import PODSPREAD, podspread
 
 VALUES = scenes.VALUES | {"reconciler": {"replicas": 0}}
-RBAC = "rbac.authorization.k8s.io"
 
 
 @pytest.fixture
@@ -84,11 +83,7 @@ def test_once_as_a_dry_run_needs_only_to_read_and_says_what_it_would_do(stage, s
     cluster, (scene, _) = stage.cluster, skewed
     groups = ["", "apps", "policy", "storage.k8s.io", "resource.k8s.io"]
     rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list"]}]
-    cluster.create(named(f"{RBAC}/v1", "ClusterRole", "reader", rules=rules))
-    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": scene.name}]
-    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": "reader"}
-    cluster.create(named(f"{RBAC}/v1", "ClusterRoleBinding", "reader", roleRef=role, subjects=subjects))
-    reader = cluster.control_plane.kubeconfig_for(scene.name, "default")
+    reader = cluster.add_account("reader", rules)
 
     done = podspread("reconcile", "--once", "--dry-run", "--kubeconfig", reader, *values())
 
@@ -96,7 +91,7 @@ def test_once_as_a_dry_run_needs_only_to_read_and_says_what_it_would_do(stage, s
     assert "kept: Protected" in kept
     assert web.endswith(f"from {scene.node('a1')} to {scene.node('b1')}")
     assert {
-        (it.verb in ("get", "list"), it.status != 403) for it in cluster.audit.requests(user=scene.name)
+        (it.verb in ("get", "list"), it.status != 403) for it in cluster.audit.requests(user="reader")
     } == {(True, True)}
 
 

@@ -2,6 +2,7 @@
 
 from podspread.policies.names import DELETION_COST
 from tests.e2e.moves.scenes import annotations_of
+from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 
 # Left to itself, a ReplicaSet empties the fullest nodes first, and so all of zone c.
@@ -26,15 +27,23 @@ def with_costs(scene, counts):
     return web
 
 
+def scale_in(scene, workload, replicas):
+    """Once the controllers have counted a newer pod, they have seen the costs too."""
+    options = {"labels": {objects.POLICY: "none"}, "schedulerName": "none"}
+    newer = scene.cluster.create(scene.deployment(f"before-{replicas}", **options) | {"kind": "ReplicaSet"})
+    wait_for(lambda: scene.cluster.refresh(newer)["status"]["replicas"])
+    scene.delete(newer)
+    scene.cluster.wait_until_whole(scene.cluster.scale(workload, replicas))
+
+
 def test_eighteen_replicas_scale_in_to_two_a_zone_with_no_eviction_and_one_write_a_pod(scene):
     web = with_costs(scene, UNEVEN_ZONES)
-    everyone = sorted(costs(scene, web))
+    wait_for(lambda: sorted(patched(scene)) == sorted(costs(scene, web)))
 
-    scene.cluster.wait_until_whole(scene.cluster.scale(web, 6))
+    scale_in(scene, web, 6)
 
     scene.outlast_settling()
     scene.ends(web, {"a": 2, "b": 2, "c": 2}, "WouldWorsen", evictions=0)  # Zone c's one node holds two.
-    assert sorted(patched(scene)) == everyone
 
 
 def test_without_costs_the_same_scale_in_empties_a_zone(scene):
@@ -52,10 +61,10 @@ def test_a_floor_that_only_an_annotation_sets_outlasts_a_scale_in(scene):
     scene.start("mutating")
     wait_for(lambda: all(costs(scene, web).values()))
 
-    scene.cluster.wait_until_whole(scene.cluster.scale(web, 4))
+    scale_in(scene, web, 4)
 
     assert scene.by_zone(web) == {"a": 2, "b": 1, "c": 1}
-    scene.cluster.wait_until_whole(scene.cluster.scale(web, 2))
+    scale_in(scene, web, 2)
     assert scene.by_zone(web) == {"a": 2}
 
 
@@ -75,7 +84,7 @@ def test_a_cost_that_someone_else_sets_stays_and_ours_are_taken_back_when_no_lon
     theirs = min(scene.cluster.pods(web), key=lambda pod: int(annotations_of(pod)[DELETION_COST]))
     scene.cluster.annotate(theirs, {DELETION_COST: "7"})
 
-    scene.cluster.wait_until_whole(scene.cluster.scale(web, 3))
+    scale_in(scene, web, 3)
     scene.start("default")
 
     wait_for(lambda: sorted(filter(None, costs(scene, web).values())) == ["7"])

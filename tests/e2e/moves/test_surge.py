@@ -1,7 +1,5 @@
 """Moves that start the replacement first. A watch counts serving pods, and the audit log evictions."""
 
-from contextlib import suppress
-
 import pytest
 
 from tests.e2e.moves import surging
@@ -10,7 +8,6 @@ from tests.e2e.moves.surging import Watched, full_zone, is_out
 from tests.e2e.moves.test_rebalancing import CASES, Run
 from tests.sandbox import objects
 from tests.sandbox.autoscaler import Autoscaler
-from tests.sandbox.client import ApiError
 from tests.sandbox.waiting import wait_for
 
 VALUES = surging.VALUES
@@ -30,16 +27,7 @@ def autoscaler(scene, *zones):
 
 
 def priority_class(scene, value) -> str:
-    name = f"{scene.name}-{abs(value)}"
-    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
-    scene.cluster.create(kind | {"metadata": {"name": name}, "value": value})
-
-    def is_known():  # Admission reads the classes from a cache.
-        with suppress(ApiError):
-            return scene.api.create(scene.pod("probe", priorityClassName=name), dry_run=True)
-
-    wait_for(is_known)
-    return name
+    return scene.cluster.add_priority_class(f"{scene.name}-{abs(value)}", value)
 
 
 # Where no pod has anywhere to go, the method makes no difference, and test_rebalancing.py has the case.
@@ -82,14 +70,15 @@ def never_ready(scene):
     scene.cluster.kubelet.delay(scene.name, ready_after="never")
 
 
-def limit_pods(scene, most, **spec):
-    quota = create(scene, "ResourceQuota", {"hard": {"pods": str(most)}} | spec)
-    wait_for(lambda: scene.cluster.refresh(quota)["status"].get("used"))
+def fill_quota(scene, **spec):
+    """A quota for the two pods that there are."""
+    create(scene, "ResourceQuota", {"hard": {"pods": "2"}} | spec)
+    wait_for(lambda: "exceeded quota" in scene.api.refusal(scene.pod("probe")))
 
 
 def over_quota(scene):
     """podspread does not evaluate scopes."""
-    limit_pods(scene, 2, scopes=["NotTerminating"])
+    fill_quota(scene, scopes=["NotTerminating"])
 
 
 def too_large_for_its_target(scene):
@@ -118,9 +107,7 @@ def test_a_move_that_does_not_work_is_rolled_back_and_backs_off(scene, obstacle,
 
 def test_a_full_quota_is_named_and_the_surge_starts_once_one_more_pod_fits(scene):
     web = Watched(scene)
-    limit_pods(scene, 2)
-    with pytest.raises(ApiError, match="exceeded quota"):
-        scene.api.create(scene.pod("probe"), dry_run=True)
+    fill_quota(scene)
 
     scene.start("only")
 

@@ -54,6 +54,8 @@ def test_a_pin_narrows_each_of_the_authors_terms_and_goes_with_its_node(cluster,
         scene.delete(filler)
         [pinned] = web.pinned()
         assert scene.landing(pinned) == "bo"
+        wait_for(lambda: objects.is_ready(cluster.refresh(pinned)))
+        crash(cluster, release)  # Thawed, it might act on the old news that the pod has no node.
     web.check_whole()
     assert scene.by_node(web.workload) == {"bo": 1}
 
