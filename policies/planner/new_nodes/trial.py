@@ -111,8 +111,10 @@ def _allows_such_a_node(
     # A request for the floor allows the pod's own domains, which meet its preferences as well as now.
     if not nodes and pinned & preferred and request.purpose is not FLOOR:
         return False
+    # With no such node to judge by, every node of the domains that are asked for has to be allowed.
+    around = snapshot.nodes.selected_by(Selector(request.pin.requirements)) or snapshot.nodes
     return all(
-        nodes & limit.allowed if nodes else limit.allowed == snapshot.nodes
+        nodes & limit.allowed if nodes else not around - limit.allowed
         for limit in limits(request.pod, new, occupancy, context, reservations, off_spot=request.off_spot)
         if limit.reason is not Reason.NO_ROOM and not (limit.soft and request.purpose.need is Need.FORCED)
     )

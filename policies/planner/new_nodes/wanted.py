@@ -66,18 +66,22 @@ def requests_for_spread(occupancy: Occupancy, context: Context, spot: SpotOutloo
 def requests_for_floor(occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Request]:
     """An on-demand node in any domain that leaves the spread no worse. The autoscaler may choose.
 
-    It heeds no preference. So on a key about which the author has one, the pod's own domain is tried first,
-    if that is known to have on-demand nodes.
+    It heeds no preference. So on a key about which the author has one, the pod's own domain is tried too:
+    first if that is known to have on-demand nodes, and otherwise last.
     """
     last = context.ledger.last_move_of(occupancy.group.owners[0])
     for pod in islice(_below_floor(0, occupancy, context, spot), 1):
         terms = (each.preference for each in authored(pod).node_preferences)
         preferred = {it.key for term in terms for it in term.match_expressions}
-        if preferred and not (last and last.failures):
-            request = _for_floor(pod, occupancy.layout, context.snapshot, staying=preferred)
-            if FLOOR.targets(context).selected_by(Selector(request.pin.requirements)):
-                yield request
-        yield _for_floor(pod, occupancy.layout, context.snapshot, staying=())
+        anywhere = _for_floor(pod, occupancy.layout, context.snapshot, staying=())
+        at_home = _for_floor(pod, occupancy.layout, context.snapshot, staying=preferred)
+        is_known = FLOOR.targets(context).selected_by(Selector(at_home.pin.requirements))
+        if at_home.pin == anywhere.pin:
+            yield anywhere
+        elif is_known and not (last and last.failures):
+            yield from (at_home, anywhere)
+        else:
+            yield from (anywhere, at_home)
 
 
 def _for_floor(pod: Pod, layout: Layout, snapshot: Snapshot, *, staying: Container[str]) -> Request:

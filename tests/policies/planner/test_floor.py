@@ -291,3 +291,10 @@ def test_a_preferred_zone_does_not_stop_a_request_for_the_first_on_demand_node_o
     template = preferring(expression("In", "a", key=names.ZONE))
 
     assert routes(web(nodes, placed, floor, template=template, requestRoom=True)) == [route]
+
+
+def test_a_node_is_asked_for_in_the_pods_own_zone_if_the_other_that_it_prefers_would_crowd_it():
+    template = preferring(expression("In", "a", "b", key=names.ZONE))
+    found = web(["as1", "bo1", "cs1"], {"as1": 1, "bo1": 1}, 2, template=template, requestRoom=True)
+
+    assert routes(found) == [("as1", "an on-demand node in zone a")]
