@@ -123,16 +123,21 @@ def selector_from(selector: wire.LabelSelector | None) -> Selector | None:
 def controller_of(metadata: wire.Metadata, *, share: bool = True) -> OwnerRef | None:
     for each in metadata.owner_references:
         if each.controller:
-            make = owner_ref if share else owner_ref.__wrapped__
+            make = owner_ref if share else _unshared_owner_ref
             return make(metadata.namespace, each.api_version, each.kind, each.name)
     return None
 
 
 @lru_cache(maxsize=_SHARED)
 def owner_ref(namespace: str, api_version: str, kind: str, name: str) -> OwnerRef:
+    ref = _unshared_owner_ref(namespace, api_version, kind, name)
+    return OwnerRef(ref.namespace, sys.intern(ref.kind), ref.name)
+
+
+def _unshared_owner_ref(namespace: str, api_version: str, kind: str, name: str) -> OwnerRef:
     # The API server does not bound these, and they reach the ledger, which all tenants share.
     return OwnerRef(
-        namespace or "default", sys.intern(qualified(api_version, kind)[:_LONGEST_NAME]), name[:_LONGEST_NAME]
+        namespace or "default", qualified(api_version, kind)[:_LONGEST_NAME], name[:_LONGEST_NAME]
     )
 
 
