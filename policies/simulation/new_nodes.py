@@ -1,6 +1,6 @@
 """Nodes that an autoscaler is yet to add. Each is taken to be like one that exists."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 
@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.config.schema import Config
 from podspread.policies.model import Node, NodeSet, Pod, Requirement
+from podspread.policies.model.selectors import NodeTerm
 from podspread.policies.model.spec import CORDON
+from podspread.policies.scheduler.filters.affinity import InterPodAffinity
 from podspread.policies.scheduler.filters.resources import needs_of
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import belongs_to_node
@@ -52,6 +54,28 @@ def made_for(pod: Pod, node: Node) -> Node:
     """The node as an autoscaler adds it for one pod. Its size is unknown, so it has room for no other."""
     tolerated = (taint for taint in node.taints if any(it.tolerates(taint) for it in pod.spec.tolerations))
     return replace(node, taints=tuple(tolerated), allocatable=needs_of(pod))
+
+
+def could_come_for(pod: Pod, required: Iterable[Requirement], snapshot: Snapshot) -> bool:
+    """Whether any labels would meet these rules, the pod's own on nodes, and required anti-affinity."""
+    closed = snapshot.filter(InterPodAffinity).closed_domains(pod)
+    always = (*required, *pod.spec.node_selector.requirements, *closed)
+    return any(
+        _a_new_node_could_meet((*always, *term.match_expressions))
+        for term in pod.spec.node_terms or [NodeTerm()]
+        if all(each.operator != "In" for each in term.match_fields)
+    )
+
+
+def _a_new_node_could_meet(rules: Sequence[Requirement]) -> bool:
+    """Its hostname is one that no rule names. `Gt` and `Lt` are taken to be met."""
+
+    def has_a_value(key: str) -> bool:
+        on_key = [it for it in rules if it.key == key and it.operator not in ("Gt", "Lt")]
+        named = [] if key == names.HOSTNAME else [value for it in on_key for value in it.values]
+        return any(all(it.accepts(value) for it in on_key) for value in (None, new_node_name(0), *named))
+
+    return all(map(has_a_value, {each.key for each in rules}))
 
 
 def fits_a_new_node(pod: Pod, like: NodeSet, snapshot: Snapshot, config: Config) -> bool:

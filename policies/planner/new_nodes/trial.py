@@ -24,7 +24,7 @@ from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import limits
 from podspread.policies.reasons import Block, Reason, cannot_predict
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.new_nodes import fits_a_new_node, new_node_name, node_like
+from podspread.policies.simulation.new_nodes import could_come_for, fits_a_new_node, new_node_name, node_like
 from podspread.policies.simulation.preemption import ordinary_victim
 
 
@@ -54,6 +54,8 @@ def move_to_new_node(
             return None
         with snapshot.fork() as trial:
             REQUEST_NODE.depart(old, trial)
+            if not could_come_for(new, pin.requirements, trial):
+                return None
             if trial.fit(new, nodes).nodes or not fits_a_new_node(new, nodes, trial, context.config):
                 return None
             if victim := ordinary_victim(new, nodes, trial):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from podspread.policies.model import AffinityTerm, Node, NodeSet, Pod
+from podspread.policies import names
+from podspread.policies.model import AffinityTerm, Node, NodeSet, Pod, Requirement
 from podspread.policies.scheduler.filters.counts import CountingFilter, DomainCounts
 from podspread.policies.scheduler.filters.terms import (
     NamespacedTerm,
@@ -57,6 +58,12 @@ class InterPodAffinity(CountingFilter):
             for term, allowed in by_term
             if nodes - allowed
         )
+
+    def closed_domains(self, pod: Pod) -> Iterator[Requirement]:
+        """What required anti-affinity, the pod's own or another's, asks of a node that has no pod yet."""
+        for term, allowed in chain(self._own_anti_affinity(pod), self._others_anti_affinity(pod)):
+            if (key := term.topology_key) != names.HOSTNAME:
+                yield Requirement(key, "NotIn", tuple((self.snapshot.nodes - allowed).domains(key)))
 
     def _record(self, pod: Pod, step: int) -> None:
         self.counts.record(pod, step)

@@ -8,7 +8,16 @@ from podspread.policies import names
 from tests import builders as make
 from tests.policies.planner.fewest_moves import Case
 from tests.policies.scenes import TIGHT, messages, reasons
-from tests.policies.spot_scenes import SPOT, expression, mixed, preferring, requiring, routes, spot_config
+from tests.policies.spot_scenes import (
+    CAPACITY,
+    SPOT,
+    expression,
+    mixed,
+    preferring,
+    requiring,
+    routes,
+    spot_config,
+)
 
 EVERYWHERE = ("as1", "as2", "ao1", "bs1", "bs2", "bo1", "cs1", "co1")
 EVEN = {"as1": 1, "bs1": 1, "cs1": 1}
@@ -298,3 +307,43 @@ def test_a_node_is_asked_for_in_the_pods_own_zone_if_the_other_that_it_prefers_w
     found = web(["as1", "bo1", "cs1"], {"as1": 1, "bo1": 1}, 2, template=template, requestRoom=True)
 
     assert routes(found) == [("as1", "an on-demand node in zone a")]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        {"nodeSelector": {names.HOSTNAME: "as1"}},
+        requiring(expression("In", "as1", "ao1", key=names.HOSTNAME)),
+        requiring({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["as1"]}]}),
+    ],
+    ids=str,
+)
+def test_no_node_is_asked_for_if_the_pod_names_its_hosts(template):
+    found = web(["as1", "ao1"], {"as1": 1}, 1, full=["ao1"], template=template, requestRoom=True)
+
+    assert (routes(found), reasons(found)) == ([], ["NoRoom"])
+
+
+@pytest.mark.parametrize(
+    ("placed", "floor", "reason"),
+    [({"as1": 1, "ao1": 1}, 2, "WouldWorsen"), ({"ao1": 1, "ao2": 1}, 0, "NoRoom")],
+)
+def test_no_node_is_asked_for_that_would_have_to_be_both_spot_and_not(placed, floor, reason):
+    scene = mixed("as1", "ao1", "ao2")
+    for name in ("ao1", "ao2"):
+        scene.find("Node", name)["metadata"]["labels"][CAPACITY] = "on-demand"
+    scene.deployment("web", placed)
+
+    found = scene.plan(spot_config(floor, spread={"kind": {"topologyKey": CAPACITY}}, requestRoom=True))
+
+    assert (routes(found["web"]), reasons(found["web"])) == ([], [reason])
+
+
+@pytest.mark.parametrize(
+    ("key", "placed", "moves"),
+    [(names.ZONE, EVEN, 0), (names.ZONE, {"as1": 1, "bs1": 1}, 1), (names.HOSTNAME, EVEN, 1)],
+)
+def test_no_node_is_asked_for_in_zones_that_anti_affinity_closes(key, placed, moves):
+    template = {"affinity": make.affinity(apart=[make.term("web", key)])}
+
+    assert len(web(EVEN, placed, 1, template=template, requestRoom=True)["moves"]) == moves
