@@ -36,7 +36,11 @@ def requires_spot(spec: Spec, spot_nodes: Sequence[Selector]) -> bool:
 
 def _implies(required: Sequence[Requirement], selector: Selector) -> bool:
     def is_met(wanted: Requirement) -> bool:
-        named = (it for it in required if (it.key, it.operator) == (wanted.key, "In"))
-        return wanted in required or any(all(map(wanted.accepts, it.values)) for it in named)
+        return any(is_as_strict(it, wanted) for it in required if it.key == wanted.key)
+
+    def is_as_strict(rule: Requirement, wanted: Requirement) -> bool:
+        if rule.operator == wanted.operator == "NotIn":
+            return set(wanted.values) <= set(rule.values)
+        return rule == wanted or (rule.operator == "In" and all(map(wanted.accepts, rule.values)))
 
     return all(map(is_met, selector.requirements))

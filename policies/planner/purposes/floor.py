@@ -23,6 +23,8 @@ _POOL_KEYS = (
 _OTHER_WAYS_TO_SAY_SPOT = (
     Requirement("karpenter.sh/capacity-type", "NotIn", ("on-demand",)),
     Requirement("eks.amazonaws.com/capacityType", "NotIn", ("ON_DEMAND",)),
+    Requirement("cloud.google.com/gke-provisioning", "NotIn", ("standard",)),
+    Requirement("kubernetes.azure.com/priority", "NotIn", ("regular",)),
     Requirement("cloud.google.com/gke-spot", "Exists"),
     Requirement("cloud.google.com/gke-preemptible", "Exists"),
     Requirement("kubernetes.azure.com/scalesetpriority", "Exists"),

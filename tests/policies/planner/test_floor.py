@@ -347,3 +347,21 @@ def test_no_node_is_asked_for_in_zones_that_anti_affinity_closes(key, placed, mo
     template = {"affinity": make.affinity(apart=[make.term("web", key)])}
 
     assert len(web(EVEN, placed, 1, template=template, requestRoom=True)["moves"]) == moves
+
+
+@pytest.mark.parametrize(
+    ("key", "others"),
+    [
+        (CAPACITY, ["on-demand", "reserved"]),
+        ("cloud.google.com/gke-provisioning", ["standard"]),
+        ("kubernetes.azure.com/priority", ["regular"]),
+    ],
+)
+def test_a_pod_that_rules_out_every_other_kind_of_node_requires_spot(key, others):
+    scene = mixed("as1", "ao1")
+    scene.find("Node", "ao1")["metadata"]["labels"][key] = others[0]
+    scene.deployment("web", {"as1": 1}, **requiring(expression("NotIn", *others, key=key)))
+
+    found = scene.plan(spot_config(1, requestRoom=True))["web"]
+
+    assert (routes(found), reasons(found)) == ([], ["Protected"])
