@@ -33,12 +33,13 @@ class Safety(NamedTuple):
         """Keeps a node that is yet to come safe, for the same reasons as the safe node `like` is.
 
         A label that no node has is left out, since a provider may refuse a pod that names another's labels.
+        It stays if lacking it is what makes a node unsafe.
         """
         for selector in self.unsafe:
             all_unmet = (
                 it for it in selector.requirements if not (like and it.accepts(like.labels.get(it.key)))
             )
-            if (unmet := next(all_unmet, None)) and cluster.labelled(unmet.key):
+            if (unmet := next(all_unmet, None)) and (unmet.accepts(None) or cluster.labelled(unmet.key)):
                 yield unmet.negated()
 
 

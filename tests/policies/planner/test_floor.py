@@ -365,3 +365,15 @@ def test_a_pod_that_rules_out_every_other_kind_of_node_requires_spot(key, others
     found = scene.plan(spot_config(1, requestRoom=True))["web"]
 
     assert (routes(found), reasons(found)) == ([], ["Protected"])
+
+
+@pytest.mark.parametrize(
+    "spot", [expression("NotIn", "normal", key="life"), expression("DoesNotExist", key="life")], ids=str
+)
+def test_where_spot_nodes_lack_a_label_the_first_on_demand_node_is_asked_for_by_that_label(spot):
+    scene = mixed("as1", "bs1")
+    scene.deployment("web", {"as1": 1, "bs1": 1})
+
+    found = scene.plan(spot_config(1, top={"spotNodes": [spot]}, requestRoom=True))["web"]
+
+    assert (routes(found), reasons(found)) == ([("as1", "an on-demand node in zone a")], [])
