@@ -70,9 +70,13 @@ def move_to_new_node(
         return cannot_predict(str(error))
     timeout, losses = occupancy.group.policy.rebalance.room_timeout, times_lost(old.controller, context)
     asked = NodeRequest(place=request.place, pin=pin, timeout=timeout, losses=losses)
+    name = new_node_name(occupancy.new_nodes + 1)
     # If the new node could be spot, the plan must not count on its being on demand.
     model = next(iter(nodes & reservations.spot.nodes or nodes), source)
-    target = node_like(model, new_node_name(occupancy.new_nodes + 1), meeting=pin.requirements)
+    if not request.off_spot and model.name not in reservations.spot.nodes:
+        as_source = (each.requirements for each in context.config.spot_nodes if each.matches(source.labels))
+        model = node_like(model, name, meeting=next(as_source, ()))
+    target = node_like(model, name, meeting=pin.requirements)
     return Move(REQUEST_NODE, old, new, source, target, nodes.none(), (), request.purpose, asked)
 
 

@@ -225,3 +225,16 @@ def test_after_the_plan_the_floor_survives(floor, expected):
         figures(outcome(scene, "spot", config=config(spot={"minOnDemand": floor}), after_plan=True))
         == expected
     )
+
+
+@pytest.mark.parametrize(("floor", "surviving"), [(0, "0"), (1, "1")])
+def test_a_node_that_is_asked_for_survives_only_if_it_must_be_on_demand(floor, surviving):
+    scene = Scene()
+    scene.node("a1", labels=SPOT)
+    scene.node("b1", cpu=1)
+    scene.pod("filler", "b1", cpu=1)
+    scene.deployment("web", {"a1": 2})
+    settings = config(spot={"minOnDemand": floor}, rebalance={"method": "auto", "requestRoom": True})
+    assert [move["to"] for move in scene.plan(settings)["web"]["moves"]] == [None]
+
+    assert figures(outcome(scene, "spot", config=settings, after_plan=True)).split()[1] == surviving
