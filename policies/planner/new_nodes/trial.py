@@ -21,7 +21,7 @@ from podspread.policies.planner.new_nodes.wanted import Request
 from podspread.policies.planner.purposes.floor import FLOOR
 from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
-from podspread.policies.planner.search.targets import limits
+from podspread.policies.planner.search.targets import Limit, limits
 from podspread.policies.reasons import Block, Reason, cannot_predict
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.new_nodes import could_come_for, fits_a_new_node, new_node_name, node_like
@@ -119,8 +119,15 @@ def _allows_such_a_node(
         return False
     # With no such node to judge by, every node of the domains that are asked for has to be allowed.
     around = snapshot.nodes.selected_by(Selector(request.pin.requirements)) or snapshot.nodes
+
+    def allows(limit: Limit) -> bool:
+        if nodes:
+            return bool(nodes & limit.allowed)
+        # A dependent that allows a single node may need that very host.
+        return not (around - limit.allowed or (limit.reason is Reason.PROTECTED and len(limit.allowed) == 1))
+
     return all(
-        nodes & limit.allowed if nodes else not around - limit.allowed
+        allows(limit)
         for limit in limits(request.pod, new, occupancy, context, reservations, off_spot=request.off_spot)
         if limit.reason is not Reason.NO_ROOM and not (limit.soft and request.purpose.need is Need.FORCED)
     )

@@ -377,3 +377,18 @@ def test_where_spot_nodes_lack_a_label_the_first_on_demand_node_is_asked_for_by_
     found = scene.plan(spot_config(1, top={"spotNodes": [spot]}, requestRoom=True))["web"]
 
     assert (routes(found), reasons(found)) == ([("as1", "an on-demand node in zone a")], [])
+
+
+@pytest.mark.parametrize(
+    ("key", "nodes", "moves"), [(names.HOSTNAME, [], 0), (names.ZONE, ["as2", "bs2"], 1)]
+)
+def test_the_first_on_demand_node_is_not_asked_for_away_from_a_pod_that_needs_the_replica(key, nodes, moves):
+    scene = mixed("as1", "bs1", *nodes)
+    scene.deployment("web", {"as1": 1, "bs1": 1})
+    preferred = [{"weight": 100, "podAffinityTerm": make.term("web", key)}]
+    affinity = {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
+    independent = {names.APPLIED: '{"version":1,"policy":"default","independent":[0]}'}
+    for node in ("as1", "bs1"):
+        scene.pod(f"api-{node}", node, annotations=independent, affinity=affinity)
+
+    assert len(scene.plan(spot_config(1, requestRoom=True))["web"]["moves"]) == moves
