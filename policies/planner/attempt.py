@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from podspread.policies.config.schema import MoveMethod, Policy
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import Node, NodeSet, Pod, Selector
-from podspread.policies.model.annotations.applied import authored
+from podspread.policies.model.annotations.applied import as_pinned, authored
 from podspread.policies.moves.facts import Need
 from podspread.policies.planner.methods.evict import EVICT, budget_to_respect
 from podspread.policies.planner.methods.method import Method, Move
@@ -180,9 +180,11 @@ class Attempt:
             if claim := trial.filter(VolumeAccess).anchor(old):
                 message = f"pod {old.name} shares the claim {claim} with a pod that stays on its node"
                 return Block(Reason.PROTECTED, message, self._purpose.advise(remedy_for(Cause.VOLUME_IN_USE)))
-            nodes, refusal = trial.fit(new, nodes)
-            if refusal:
+            unpinned, refusal = trial.fit(new, nodes)
+            pinned = self._fitting_pinned(new, nodes, unpinned) if method is SURGE else unpinned
+            if refusal and not pinned:
                 return self._refused(new, refusal)
+            nodes = unpinned | pinned
             for block, contested in self._reservations.contested(new):
                 if not (nodes := nodes - contested):
                     return block
@@ -193,11 +195,22 @@ class Attempt:
             for wish in wishes:
                 nodes = nodes & wish or nodes
             change, places = self._departure.best(nodes)
-            places = self._in_emptiest_zone(spot.preferred(old, group, self._occupancy.layout, places))
+            places = spot.preferred(old, group, self._occupancy.layout, places)
+            places = self._in_emptiest_zone(places & pinned or places)
             target = self._likeliest(new, places)
-        if pin := spot.pin_for(old, group, target) if method is SURGE else None:
-            places = places.selected_by(Selector(pin.requirements))
+        pin = spot.pin_for(old, group, target) if method is SURGE and target.name in pinned else None
+        places = places.selected_by(Selector(pin.requirements)) if pin else places & unpinned
         return Move(method, old, new, self._departure.source, target, places, change, self._purpose, pin=pin)
+
+    def _fitting_pinned(self, new: Pod, nodes: NodeSet, unpinned: NodeSet) -> NodeSet:
+        """Where the replacement fits with the pin that it would get there, if any. Call it in the trial."""
+        spot = self._reservations.spot
+        if not any(each.required and each.honors_affinity for each in new.spec.constraints):
+            return unpinned
+        on_demand = nodes - spot.nodes
+        if not (on_demand and (pin := spot.pin_for(self._pod, self._group, next(iter(on_demand))))):
+            return unpinned
+        return (unpinned & spot.nodes) | self._snapshot.fit(as_pinned(new, pin.requirements), on_demand).nodes
 
     def _describe(self, nodes: NodeSet) -> tuple[str, NodeSet]:
         return self._purpose.describe(self._leaving, nodes)

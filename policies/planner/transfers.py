@@ -35,12 +35,21 @@ def transfers_wanted(group: SiblingGroup, splits: Iterable[Split]) -> list[Trans
 def best_transfer(
     purpose: Transfer, occupancy: Occupancy, context: Context, reservations: Reservations
 ) -> Move | list[Block]:
-    """From the most crowded node that has such a move, as that leaves most targets for the next."""
+    """From the most crowded node that has such a move, as that leaves most targets for the next.
+
+    A surge for the floor that cannot be pinned comes last.
+    """
     blocks: dict[Reason, Block] = {}
+    unpinned: Move | None = None
     for found in _Search(purpose, occupancy, context, reservations).outcomes():
-        if isinstance(found, Move):
+        if isinstance(found, Block):
+            blocks.setdefault(found.reason, found)
+        elif purpose is FLOOR and found.method is SURGE and not found.pin:
+            unpinned = unpinned or found
+        else:
             return found
-        blocks.setdefault(found.reason, found)
+    if unpinned:
+        return unpinned
     if not blocks and not occupancy.nodes - purpose.targets(context):
         # The other replicas are on nodes that `plan` has asked for, or in another group, which says why.
         waiting = not_settled("the replicas that could move next have yet to get their new nodes")
@@ -105,7 +114,7 @@ class _Search:
                 if isinstance(found, Move) and not self._is_good_enough(found):
                     found = None
                 yield from filter(None, [found])
-                if not found or (isinstance(found, Block) and found.reason in _OF_THE_TARGETS):
+                if not isinstance(found, Block) or found.reason in _OF_THE_TARGETS:
                     # The nodes that are still to come are no more crowded, so they have no other targets.
                     hopeless += filter(None, [None if source.cordoned else occupancy.beside(source)])
 

@@ -88,6 +88,11 @@ def narrowed(terms: tuple[NodeTerm, ...] | None, requirements: Iterable[Requirem
     )
 
 
+def as_pinned(pod: Pod, requirements: Iterable[Requirement]) -> Pod:
+    """For the filters. By default a spread constraint counts only on the nodes that a pin allows."""
+    return replace(pod, spec=replace(pod.spec, node_terms=narrowed(pod.spec.node_terms, requirements)))
+
+
 def authored(pod: Pod) -> Spec:
     """The pod's spec as it was before admission."""
     applied, spec = applied_to(pod), pod.spec

@@ -10,6 +10,7 @@ from podspread.policies.eviction.context import Context
 from podspread.policies.eviction.drains import is_awaited
 from podspread.policies.eviction.safeties import off_spot, safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
+from podspread.policies.model.annotations.applied import as_pinned
 from podspread.policies.model.steering import Pin, own_node_rule
 from podspread.policies.moves.facts import Need
 from podspread.policies.moves.record import NodeRequest
@@ -23,6 +24,7 @@ from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import Limit, limits
 from podspread.policies.reasons import Block, Reason, cannot_predict
+from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.new_nodes import could_come_for, fits_a_new_node, new_node_name, node_like
 from podspread.policies.simulation.preemption import ordinary_victim
@@ -54,9 +56,10 @@ def move_to_new_node(
             return None
         with snapshot.fork() as trial:
             REQUEST_NODE.depart(old, trial)
-            if not could_come_for(new, pin.requirements, trial):
+            pinned = as_pinned(new, pin.requirements)
+            if not could_come_for(new, pin.requirements, trial) or _breaks_its_spread(pinned, request, trial):
                 return None
-            if trial.fit(new, nodes).nodes or not fits_a_new_node(new, nodes, trial, context.config):
+            if trial.fit(pinned, nodes).nodes or not fits_a_new_node(pinned, nodes, trial, context.config):
                 return None
             if victim := ordinary_victim(new, nodes, trial):
                 who = f"pod {victim.namespace}/{victim.name}"
@@ -94,6 +97,14 @@ def _pinned(
         # Without this the replacement would join a sibling on an on-demand node, and no node would come.
         pin = replace(pin, own_node=True, min_domains=len(nodes) + 1)
     return pin, nodes.usable_by(new.spec)
+
+
+def _breaks_its_spread(pinned: Pod, request: Request, trial: Snapshot) -> bool:
+    """Whether required constraints close every domain that is asked for, as `minDomains` may under a pin."""
+    wider = tuple(each for each in pinned.spec.constraints if each.topology_key != names.HOSTNAME)
+    pod = replace(pinned, spec=replace(pinned.spec, constraints=wider))
+    around = trial.nodes.selected_by(Selector(request.pin.requirements))
+    return bool(around) and not trial.filter(TopologySpread).narrow(pod, around)
 
 
 def _platform(source: Node, snapshot: Snapshot) -> Iterator[Requirement]:

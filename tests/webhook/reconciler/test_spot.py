@@ -391,3 +391,43 @@ def test_a_move_that_serves_two_purposes_passes_its_last_look():
     world = World(scene, spot_config(1, back=True, spread={"host": TIGHT["host"]}))
     world.run(MINUTE)
     assert world.results() == {"succeeded": 1}
+
+
+SIX = {f"{zone}s{number}": 1 for zone in "abc" for number in "12"}
+ON_DEMAND = [name.replace("s", "o") for name in SIX]
+
+
+def strictly_spread(nodes, placed, *, full=(), **fields):
+    """A pin changes what this constraint counts: only the pods on the nodes that the pin allows."""
+    rule = {"maxSkew": 1, "topologyKey": names.ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+    rule |= {"labelSelector": {"matchLabels": {"app": "web"}}} | fields
+    scene = mixed(*dict.fromkeys([*placed, *nodes]), full=full)
+    scene.deployment("web", placed, topologySpreadConstraints=[rule])
+    return scene
+
+
+@pytest.mark.parametrize(
+    ("nodes", "placed", "options", "floor", "pins"),
+    [
+        (ON_DEMAND, SIX, {}, 3, 3),
+        (ON_DEMAND[:4], SIX, {"minDomains": 3}, 4, 2),
+        (["ao2", "bo1"], {"ao1": 1, "as1": 1, "bs1": 1, "bs2": 1}, {"full": ["bo1"]}, 2, 0),
+        (["ao1", "cs1"], {"as1": 1, "bs1": 1}, {}, 1, 1),
+    ],
+)
+def test_the_floor_is_met_under_a_required_spread_and_pinned_where_that_allows(
+    nodes, placed, options, floor, pins
+):
+    scene = strictly_spread(nodes, placed, **options)
+    moves = len(scene.plan(spot_config(floor))["web"]["moves"])
+    world = World(scene, spot_config(floor))
+    world.run(20 * MINUTE)
+
+    assert (on_demand(world), len(pinned(world)), world.results()) == (floor, pins, {"succeeded": moves})
+
+
+def test_no_node_is_asked_for_that_a_required_spread_would_deny_the_pinned_pod():
+    placed = {"ao1": 1, "as1": 1, "bo1": 1, "bo2": 1, "co1": 1, "co2": 1}
+    scene = strictly_spread([], placed, minDomains=3)
+
+    assert not scene.plan(spot_config("100%", requestRoom=True))["web"]["moves"]
