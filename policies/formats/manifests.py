@@ -29,8 +29,10 @@ def objects_in(document: Any, *, closed: bool) -> Iterator[Any]:
 
 
 def is_list(document: Any) -> bool:
-    if not isinstance(document, dict) or _metadata(document).get("name"):
+    if not isinstance(document, dict):
         return False
+    if _metadata(document).get("name"):  # Some charts name their Lists.
+        return str(document.get("kind")).endswith("List") and isinstance(document.get("items"), list)
     return document.get("kind") == "List" or (
         "items" in document and isinstance(document["items"], list | None)
     )

@@ -57,6 +57,11 @@ CASES = {
     "bad luck that becomes a rule": (DOWN, [app("stacked", 2, **IN_A)], ["down stacked"]),
     "a new quota that is too small": (DOWN, [app("new", 2), quota(6)], ["rollout new"]),
     "a new quota that is enough": (DOWN, [app("new", 2), quota(7)], []),
+    "in a List that has a name": (
+        DOWN,
+        [named("v1", "List", "extras", items=[app("new", 2, **IN_A)])],
+        ["down new"],
+    ),
     "a new lone replica": (DOWN, [app("new", 1)], []),
     "a hook and another kind": (DOWN, [HOOK, named("v1", "ConfigMap", "new")], []),
     "pinned to a zone": (DOWN, [app("web", 3, **IN_A)], ["down web"]),
