@@ -129,7 +129,9 @@ class _Reader:
             if key == "<<":
                 mapping[key] = [*mapping.get(key, ()), *self._merged(depth)]
             elif key in mapping:
-                raise _at(event.start_mark, duplicate(key))
+                # Charts often repeat a label. At the top, it is a sign of documents joined without `---`.
+                if depth == 1 or self._value(self._next(), depth) != mapping[key]:
+                    raise _at(event.start_mark, duplicate(key))
             else:
                 mapping[key] = (
                     self._items() if (key, depth) == ("items", 1) else self._value(self._next(), depth)

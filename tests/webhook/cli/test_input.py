@@ -57,6 +57,7 @@ FORMS = {
     "kubectl's YAML": YAML,
     "YAML with anchors": yaml.dump(LIST),
     "YAML in flow style": yaml.dump(LIST, default_flow_style=True),
+    "YAML that repeats a key and its value": YAML.replace("nodeName: a1", "nodeName: a1\n    nodeName: a1"),
     "many documents": DOCUMENTS,
     "comments and empty documents": "---\n# a\n---\n"
     + DOCUMENTS.replace("---\n", "...\n---\n\n--- # b\n")
