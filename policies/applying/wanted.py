@@ -60,7 +60,6 @@ class Wanted(NamedTuple):
     claim_templates: tuple[str, ...] = ()
     surges_first: bool = False  # Its rollout deletes no old pod until a new one is Ready.
     restarts: bool = False  # It rolls even if its placement is the same, as for a new image.
-    has_replicas: bool = False  # The manifest gives their number.
     minimum: int | None = None  # Of its autoscaler,
     old_minimum: int | None = None  # and of the one that the cluster has now.
 
@@ -92,7 +91,6 @@ def wanted_by(obj: Json, snapshot: Snapshot) -> Wanted:
         claim_templates=tuple(each.metadata.name for each in spec.volume_claim_templates),
         surges_first=ref.kind == DEPLOYMENT and _surges_first(spec.strategy, owner, replicas),
         restarts=running is not None and running.is_changed_by(contents_of(obj)),
-        has_replicas=spec.replicas is not None,
     )
 
 
@@ -105,7 +103,7 @@ def autoscaled(workloads: list[Wanted], autoscalers: Iterable[Json], snapshot: S
         if ref and ref not in found and (running := as_running(ref, snapshot)):
             found[ref] = running
     for ref, each in found.items():
-        if not each.has_replicas and each.replicas and (minimum := new.get(ref, old.get(ref))):
+        if each.replicas and (minimum := new.get(ref, old.get(ref))):
             # An older dump lacks the minimum, which is then taken not to change.
             before = (old[ref] or minimum) if ref in old else None
             found[ref] = each._replace(

@@ -75,6 +75,16 @@ CASES = {
         ["rollout new"],
     ),
     "an autoscaler that may leave one": (DOWN, [app("web", None), autoscaler("web", 1)], ["down web"]),
+    "an autoscaler that raises the given replicas": (
+        DOWN,
+        [app("new", 1, **IN_A), autoscaler("new", 3)],
+        ["down new"],
+    ),
+    "an autoscaler that may lower the given replicas": (
+        DOWN,
+        [app("web", 3), autoscaler("web", 1)],
+        ["down web"],
+    ),
     "a daemon that is too large": (DOWN, [objects.daemon_set("new", "shop", cpu="5")], ["rollout new"]),
     "a daemon that fits": (DOWN, [objects.daemon_set("new", "shop")], []),
     "new volumes": (STUCK, [database()], ["stuck db"]),
