@@ -14,7 +14,7 @@ from podspread.policies.applying.daemons import roll_daemons
 from podspread.policies.applying.manifests import Manifests
 from podspread.policies.applying.placing import Luck, Placer
 from podspread.policies.applying.pods import new_pods
-from podspread.policies.applying.wanted import Json, Wanted, is_same_template, sole_revision
+from podspread.policies.applying.wanted import Json, Wanted, has_pods_of, is_same_template, sole_revision
 from podspread.policies.drains.allowance import allowance_of, first_status, has_spec
 from podspread.policies.drills.checks import Concern
 from podspread.policies.errors import CannotPredict, InputError
@@ -123,11 +123,15 @@ class _Rollouts:
         current = sole_revision(top, snapshot)
         is_same = current and not wanted.restarts and is_same_template(current.template, wanted.template)
         unchanged = current if is_same else None
+        has_begun = not wanted.restarts and has_pods_of(wanted, snapshot)
         if wanted.surges_first and (why := self._why_it_hangs(wanted, owner, old)):
-            if unchanged:
+            if unchanged or has_begun:
                 self.would_hang.append(str(top))
             else:
                 yield self._concern(top, _HANGS.format(why))
+        # The extra pods of an earlier rollout excuse no pod of another template.
+        before = snapshot.owner(top)
+        extra = max(0, len(old) - before.replicas) if before and not has_begun else 0
         revision = _revision(wanted, owner, unchanged)
         made = new_pods(wanted, revision, old[0] if old else None, self._scope)
         retired = (replace(each, replicas=0, template=b"") for each in snapshot.owned_by(top))
@@ -143,14 +147,15 @@ class _Rollouts:
             kept = self.placer.keep(old, wanted.replicas) if unchanged else []
             new = list(islice(made, wanted.replicas - len(kept)))
         staying = {pod.name for pod in kept}
-        for pod in (each for each in old if each.name not in staying):
+        gone = [pod for pod in old if pod.name not in staying]
+        for pod in gone:
             snapshot.drop(pod)
-            self._were_pending[top] += not pod.node and len(new) > 0
+        self._were_pending[top] = max(0, sum(not pod.node for pod in gone) - extra)
         self._queue += (((top, pod.volumes), pod) for pod in new)
 
     def _why_it_hangs(self, wanted: Wanted, owner: Owner, old: list[Pod]) -> str | None:
         """Why the first pod of a new revision lacks a place, or quota, that only an old pod could free."""
-        if not old or wanted.replicas < len(old):
+        if not old or wanted.replicas < sum(bool(pod.node) for pod in old):
             return None
         snapshot, revision = self._snapshot, _revision(wanted, owner, None)
         with snapshot.assuming([revision]):

@@ -135,6 +135,17 @@ def is_same_template(first: bytes, second: bytes) -> bool:
     return traits(read_template(first)) == traits(read_template(second))
 
 
+def has_pods_of(wanted: Wanted, snapshot: Snapshot) -> bool:
+    """Whether the cluster has made pods from this template, as in a rollout that is under way."""
+    owners = filter(None, map(snapshot.owner, controllers_under(wanted.ref, snapshot)))
+    return any(
+        each.template
+        and snapshot.pods.controlled_by(each.ref)
+        and is_same_template(each.template, wanted.template)
+        for each in owners
+    )
+
+
 def sole_revision(top: OwnerRef, snapshot: Snapshot) -> Owner | None:
     """The owner that has the template of all the workload's pods. There is none during a rollout."""
     owners = (snapshot.owner(each) for each in controllers_under(top, snapshot))

@@ -285,6 +285,25 @@ def test_a_rollout_that_a_new_image_would_hang_is_named(tmp_path, keys, hangs):
     assert ("no room for one more: Deployment shop/web." in report) == hangs
 
 
+@pytest.mark.parametrize(
+    ("placed", "manifest", "forced"),
+    [
+        (["a1", "b1", "c1"], app("web", 3, **APART), []),
+        (["a1", "b1", "c1"], app("web", 3, cpu="1", **APART), ["rollout web"]),
+        (["a1"], app("web", 1, cpu="64", **APART), ["rollout web"]),
+        (["a1"], app("web", 1, cpu="1", **APART), []),
+    ],
+    ids=["the same again", "another that hangs", "another that fits nowhere", "another that fits"],
+)
+def test_a_rollout_whose_extra_pod_is_pending_excuses_no_other(tmp_path, placed, manifest, forced):
+    scene = Scene("a1", "b1", "c1")
+    scene.revision(scene.deployment("web", dict.fromkeys(placed, 1), **APART), "h2", {"": 1})
+
+    verdict = applied(saved(scene, tmp_path), DOWN, [manifest], exits=int(bool(forced)))
+
+    assert found(verdict["forced"]) == forced
+
+
 def running(container=(), annotations=(), **options):
     made = app("web", 3, annotations=dict(annotations), **options)
     env = [
