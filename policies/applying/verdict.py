@@ -57,8 +57,11 @@ def judge(manifests: Manifests, scope: Scope, question: Question) -> Verdict:
     trials = _trials(nothing, manifests, scope, question)
     if any(each.minimum and each.minimum < each.replicas for each in manifests.workloads):
         # Today's replicas need the most room, but a quiet night's are the easiest to lose.
-        running = ((as_running(each.ref, snapshot), each.old_minimum) for each in manifests.workloads)
-        before = [each._replace(replicas=minimum) for each, minimum in running if each and minimum]
+        before = [  # During a rollout no one template is the cluster's, so the manifest's stands in.
+            (as_running(each.ref, snapshot) or each)._replace(replicas=each.old_minimum)
+            for each in manifests.workloads
+            if each.old_minimum and snapshot.owner(each.ref)
+        ]
         after = [each._replace(replicas=each.minimum or each.replicas) for each in manifests.workloads]
         quiet = nothing._replace(workloads=before), manifests._replace(workloads=after)
         trials += _trials(*quiet, scope, question, note=" This is at the autoscalers' minimum.")

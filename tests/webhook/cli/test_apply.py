@@ -304,6 +304,16 @@ def test_a_rollout_whose_extra_pod_is_pending_excuses_no_other(tmp_path, placed,
     assert found(verdict["forced"]) == forced
 
 
+def test_an_autoscalers_old_minimum_is_an_old_risk_during_a_rollout_too(tmp_path):
+    scene = Scene("a1", "b1", "c1")
+    scene.revision(scene.deployment("web", {"a1": 1, "b1": 1, "c1": 1}), "h2", {"a1": 1})
+    scene.add(with_metadata(autoscaler("web", 1), namespace="shop"))
+
+    verdict = applied(saved(scene, tmp_path), DOWN, [app("web", None), autoscaler("web", 1)], exits=0)
+
+    assert not verdict["forced"]
+
+
 def running(container=(), annotations=(), **options):
     made = app("web", 3, annotations=dict(annotations), **options)
     env = [
