@@ -6,6 +6,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from podspread.policies import names
+from podspread.policies.applying.volumes import claim_name
 from podspread.policies.applying.wanted import Wanted
 from podspread.policies.model import STATEFUL_SET, Owner, Pod, Spec
 from podspread.policies.model.annotations.applied import authored
@@ -24,7 +25,9 @@ def new_pods(wanted: Wanted, revision: Owner, old: Pod | None, scope: Scope) -> 
         return (
             replace(pod, name=name, uid=name) for name in map(f"{revision.ref.name}-new{{}}".format, count())
         )
-    return (_admitted(_member(pod, ordinal, wanted, revision), scope) for ordinal in count())
+    return (
+        _admitted(_member(pod, ordinal, wanted, revision), scope) for ordinal in count(wanted.first_ordinal)
+    )
 
 
 def _spec(template: Pod, old: Pod | None, scope: Scope) -> Spec:
@@ -56,7 +59,7 @@ def _member(pod: Pod, ordinal: int, wanted: Wanted, revision: Owner) -> Pod:
         "statefulset.kubernetes.io/pod-name": name,
         "apps.kubernetes.io/pod-index": str(ordinal),
     }
-    claims = (*(f"{each}-{name}" for each in wanted.claim_templates), *pod.volumes.claims)
+    claims = (*(claim_name(each, name) for each in wanted.claim_templates), *pod.volumes.claims)
     return replace(pod, name=name, uid=name, labels=labels, volumes=replace(pod.volumes, claims=claims))
 
 

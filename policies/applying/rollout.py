@@ -14,6 +14,7 @@ from podspread.policies.applying.daemons import roll_daemons
 from podspread.policies.applying.manifests import Manifests
 from podspread.policies.applying.placing import Luck, Placer
 from podspread.policies.applying.pods import new_pods
+from podspread.policies.applying.volumes import missing_claims
 from podspread.policies.applying.wanted import Json, Wanted, has_pods_of, is_same_template, sole_revision
 from podspread.policies.drains.allowance import allowance_of, first_status, has_spec
 from podspread.policies.drills.checks import Concern
@@ -143,6 +144,8 @@ class _Rollouts:
             staying = {pod.name for pod in new} & {pod.name for pod in old if unchanged}
             kept = self.placer.keep([pod for pod in old if pod.name in staying], wanted.replicas)
             new = [pod for pod in new if pod.name not in staying]
+            claims = [it for pod in new for it in missing_claims(wanted.claim_templates, pod, snapshot)]
+            self._stack.enter_context(snapshot.assuming(claims))
         else:
             kept = self.placer.keep(old, wanted.replicas) if unchanged else []
             new = list(islice(made, wanted.replicas - len(kept)))

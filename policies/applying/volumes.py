@@ -1,24 +1,38 @@
 """The volumes that new claims would get. No StorageClass is read, so each is taken to be a zonal disk."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from podspread.policies import names
-from podspread.policies.model import STATEFUL_SET, Node, Object, Pod
-from podspread.policies.model.decoding.decode import from_dict, read_template
-from podspread.policies.scheduler.filters.volumes.storage import CLAIM, VOLUME
+from podspread.policies.model import Node, Object, Pod
+from podspread.policies.model.decoding.decode import from_dict
+from podspread.policies.scheduler.filters.volumes.storage import CLAIM, VOLUME, Claim
 from podspread.policies.scheduler.snapshot import Snapshot
 
 
-def unbound_claims(pod: Pod, snapshot: Snapshot) -> list[str]:
-    """A claim that does not exist is among them only if the pod's StatefulSet would create it."""
+def claim_name(template: Claim, pod_name: str) -> str:
+    return f"{template.metadata.name}-{pod_name}"
 
+
+def missing_claims(templates: Iterable[Claim], pod: Pod, snapshot: Snapshot) -> Iterator[Object]:
+    """Those that a StatefulSet would create for the pod."""
+    for each in templates:
+        if not snapshot.get(CLAIM, name := claim_name(each, pod.name), namespace=pod.namespace):
+            yield from_dict(
+                {
+                    "apiVersion": "v1",
+                    "kind": CLAIM.name,
+                    "metadata": {"name": name, "namespace": pod.namespace},
+                    "spec": {"accessModes": list(each.spec.access_modes)},
+                    "status": {"phase": "Pending"},
+                }
+            )
+
+
+def unbound_claims(pod: Pod, snapshot: Snapshot) -> list[str]:
     def is_unbound(name: str) -> bool:
-        if claim := snapshot.get(CLAIM, name, namespace=pod.namespace):
-            return bool(claim.get("status", {}).get("phase") == "Pending")
-        owner = snapshot.owner(pod.controller) if pod.controller else None
-        if not (owner and owner.template and owner.ref.kind == STATEFUL_SET):
-            return False
-        return name not in read_template(owner.template).volumes.claims
+        claim = snapshot.get(CLAIM, name, namespace=pod.namespace) or {}
+        return bool(claim.get("status", {}).get("phase") == "Pending")
 
     return list(filter(is_unbound, pod.volumes.claims))
 

@@ -14,7 +14,8 @@ from podspread.policies.model import DEPLOYMENT, Extra, Owner, OwnerRef, Pod
 from podspread.policies.model.decoding.decode import from_dict, read_template
 from podspread.policies.model.programs.contents import contents_of
 from podspread.policies.model.programs.program import Program, Programs
-from podspread.policies.scheduler.filters.catalog import Fields, Metadata
+from podspread.policies.scheduler.filters.catalog import Fields
+from podspread.policies.scheduler.filters.volumes.storage import Claim
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.owners import controllers_under
 
@@ -32,8 +33,8 @@ class _Strategy(Fields, frozen=True):
     rolling_update: _RollingUpdate = _RollingUpdate()
 
 
-class _ClaimTemplate(Fields, frozen=True):
-    metadata: Metadata
+class _Ordinals(Fields, frozen=True):
+    start: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
 class _Target(Fields, frozen=True):
@@ -46,7 +47,8 @@ class _Spec(Fields, frozen=True):
 
     replicas: _Replicas | None = None
     strategy: _Strategy = _Strategy()
-    volume_claim_templates: tuple[_ClaimTemplate, ...] = ()
+    volume_claim_templates: tuple[Claim, ...] = ()
+    ordinals: _Ordinals = _Ordinals()
     scale_target_ref: _Target = _Target()
     min_replicas: _Replicas | None = None
 
@@ -57,7 +59,8 @@ class Wanted(NamedTuple):
     template: bytes
     replicas: int
     program: Program | None = None
-    claim_templates: tuple[str, ...] = ()
+    claim_templates: tuple[Claim, ...] = ()
+    first_ordinal: int = 0
     surges_first: bool = False  # Its rollout deletes no old pod until a new one is Ready.
     restarts: bool = False  # It rolls even if its placement is the same, as for a new image.
     minimum: int | None = None  # Of its autoscaler,
@@ -88,7 +91,8 @@ def wanted_by(obj: Json, snapshot: Snapshot) -> Wanted:
         template,
         replicas,
         program=next(iter(programs.values()), None),
-        claim_templates=tuple(each.metadata.name for each in spec.volume_claim_templates),
+        claim_templates=spec.volume_claim_templates,
+        first_ordinal=spec.ordinals.start,
         surges_first=ref.kind == DEPLOYMENT and _surges_first(spec.strategy, owner, replicas),
         restarts=running is not None and running.is_changed_by(contents_of(obj)),
     )
@@ -123,7 +127,12 @@ def restarted(wanted: Wanted, snapshot: Snapshot) -> Wanted | None:
     running = as_running(wanted.ref, snapshot)
     if not running or is_same_template(running.template, wanted.template):
         return None
-    return running._replace(restarts=True, claim_templates=wanted.claim_templates, program=wanted.program)
+    return running._replace(
+        restarts=True,
+        claim_templates=wanted.claim_templates,
+        first_ordinal=wanted.first_ordinal,
+        program=wanted.program,
+    )
 
 
 def is_same_template(first: bytes, second: bytes) -> bool:

@@ -252,6 +252,27 @@ def test_a_dump_from_before_minimums_were_recorded_gets_a_warning(cluster):
     assert "may lack minReplicas" in result.stdout
 
 
+@pytest.mark.parametrize(("mode", "forced"), [("ReadWriteOnce", ["stuck db"]), ("ReadWriteMany", [])])
+def test_a_claim_template_ties_a_pod_to_its_zone_unless_many_nodes_may_mount_it(cluster, mode, forced):
+    made = database()
+    made["spec"]["volumeClaimTemplates"][0]["spec"] = {"accessModes": [mode]}
+    drivers = [named("storage.k8s.io/v1", "CSINode", node) for node in ("a1", "a2", "b1", "c1")]
+    cluster.write_text(cluster.read_text() + json.dumps(drivers))
+
+    verdict = applied(cluster, (*STUCK, "--nodes-removed"), [made], exits=int(bool(forced)))
+
+    assert found(verdict["forced"]) == forced
+
+
+def test_a_stateful_set_numbers_its_pods_and_claims_from_its_first_ordinal(cluster):
+    made = database()
+    made["spec"]["ordinals"] = {"start": 5}
+
+    result = podspread("drill", "--cluster", cluster, "--apply", "-", "-o", "json", stdin=json.dumps(made))
+
+    assert "shop/data-db-5, shop/data-db-6, shop/data-db-7" in result.stdout
+
+
 def test_a_workload_that_was_pinned_already_may_roll(tmp_path):
     scene = Scene("a1", "a2", "b1")
     scene.deployment("web", {"a1": 1, "a2": 1}, **IN_A)
