@@ -1,20 +1,27 @@
 """Which of a preflight's findings fail a check."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from podspread.policies.drains.report import Preflight
 from podspread.policies.drills.checks import Concern
 from podspread.policies.drills.report import Impact
+from podspread.policies.workloads.workload import Workload
 
 DRAINS = "drains"
 
 
-def concerns(result: Preflight, checks: Collection[str]) -> Iterator[Concern]:
-    """Drains are always checked, and `down` if it is among the checks."""
+def concerns(
+    result: Preflight, checks: Collection[str], excuses: Callable[[Workload], object] = lambda workload: False
+) -> Iterator[Concern]:
+    """Drains are always checked, and `down` if it is among the checks.
+
+    `excuses` picks the workloads whose drains may hang.
+    """
     for each in result.blocked:
         cause, hangs = each.cause, "may hang" if each.contended else "hangs"
         message = f"The drain of {each.replica.pod.node} {hangs}: {cause.message}. {cause.advice}"
-        yield Concern(DRAINS, str(each.owner), message, harm=(2 - each.contended,))
+        accepted = bool(excuses(each.replica.variant.workload))
+        yield Concern(DRAINS, str(each.owner), message, harm=(2 - each.contended,), accepted=accepted)
     for dip in result.dips if "down" in checks else ():
         if dip.stops:
             is_down = dip.impact is Impact.DOWN

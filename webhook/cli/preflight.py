@@ -14,6 +14,8 @@ from podspread.policies.drains import forecast
 from podspread.policies.drains.checks import DRAINS, concerns
 from podspread.policies.drains.roll import Replace, Roll
 from podspread.policies.errors import InputError
+from podspread.policies.workloads.declarations import accepted_risk
+from podspread.policies.workloads.workload import Workload
 from podspread.webhook.cli.applying import apply
 from podspread.webhook.cli.options import apply_option, namespace_option, output_option
 from podspread.webhook.cli.output.json_output import show_json
@@ -87,7 +89,11 @@ def preflight(
         run = partial(forecast, context, roll, progress=progress.draining)
         checks, verdict = [DRAINS, *filter(None, [fail_on])], None
         if files:
-            verdict = apply(files, context, lambda: concerns(run(), checks), namespace=namespace)
+            # An accepted risk may be merged, although it stops an upgrade.
+            def accepts(workload: Workload) -> str | None:
+                return accepted_risk(workload.owner, workload.replicas, subject.snapshot)
+
+            verdict = apply(files, context, lambda: concerns(run(), checks, accepts), namespace=namespace)
             subject.warnings.extend(verdict.warnings)
         result = run(namespace=namespace)
     gc.freeze()  # Even the collection at exit.

@@ -90,6 +90,14 @@ CASES = {
     "new volumes": (STUCK, [database()], ["stuck db"]),
     "no headroom": (STUCK, [app("new", 4, cpu="2")], ["stuck new"]),
     "a budget that never opens": (PREFLIGHT, [objects.budget("web", "shop", minAvailable=3)], ["drains web"]),
+    "a budget that never opens, and is meant": (
+        PREFLIGHT,
+        [
+            with_metadata(app("new", 2), annotations={"podspread.dev/accept-risk": "drained by hand"}),
+            objects.budget("new", "shop", maxUnavailable=0),
+        ],
+        [],
+    ),
     "a budget that opens": (PREFLIGHT, [app("new", 2), objects.budget("new", "shop", minAvailable=1)], []),
     "a plan with an old skew": (PLAN, [app("new", 3)], []),
     "a plan with a pod too large": (PLAN, [app("new", 3, cpu="64")], ["rollout new"]),
