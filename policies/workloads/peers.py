@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from podspread.policies import names
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import Pod
+from podspread.policies.model import DEPLOYMENT, Pod
 from podspread.policies.model.decoding.decode import read_template
 from podspread.policies.model.programs.zone_names import without_zones
 from podspread.policies.scheduler.snapshot import Snapshot
@@ -47,9 +47,15 @@ def find_peers(workloads: Iterable[Workload], snapshot: Snapshot) -> dict[Worklo
         # Too few for a quorum, such as a server and its arbiter, do not stand in for each other either.
         for part in ([each] for each in joined) if joined[0].recognised and not quorum else [joined]:
             together, desired = tuple(it.workload for it in part), tuple(it.desired for it in part)
-            replicas = max(sum(len(each.replicas) for each in together), sum(desired))
+            replicas = max(sum(map(_pods_that_count, part)), sum(desired))
             found |= dict.fromkeys(together, Peers(together, desired, replicas, quorum))
     return found
+
+
+def _pods_that_count(member: _Member) -> int:
+    """The extra pod of a rollout does not give a Deployment of one replica a second."""
+    is_lone = member.workload.owner.kind == DEPLOYMENT and member.desired == 1
+    return 1 if is_lone else len(member.workload.replicas)
 
 
 def is_held_to_a_zone(pod: Pod) -> bool:

@@ -143,6 +143,14 @@ def test_a_webhook_that_locks_itself_out_is_critical_to_its_team_and_named_to_th
     assert "The webhook gate.example.com is down too" in blocked["message"]
 
 
+@pytest.mark.parametrize("node", ["a2", ""], ids=["running", "pending"])
+def test_a_lone_replica_stays_one_beside_the_extra_pod_of_its_rollout(node):
+    scene = three_zones()
+    scene.revision(scene.deployment("web", {"a1": 1}), "h2", {node: 1})
+
+    assert verdicts(scene) == ["zone-loss down warn low"]
+
+
 def test_an_accepted_risk_is_skipped_with_its_reason_which_stays_text():
     scene = three_zones()
     scene.deployment("web", IN_A, annotations={names.ACCEPT_RISK: "a {cache}\x1b[2J\nonly\u202e, für uns."})
