@@ -46,7 +46,7 @@ def merged_with(snapshot: Snapshot, documents: Iterable[Json], *, namespace: str
     latest: dict[tuple[str, str], Json] = {}
     not_run = []
     for obj in documents:
-        if _is_hook(obj):
+        if _is_hook(obj) and obj["kind"] != CLAIM.name:  # A hook's claim stays, for the pods that follow.
             continue
         if kind := _kind_of(obj):
             obj = _as_created(obj, kind, namespace)

@@ -7,17 +7,16 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from podspread.policies import names
 from podspread.policies.applying.volumes import bound_at, unbound_claims
 from podspread.policies.errors import CannotPredict
 from podspread.policies.model import NodeSet, OwnerRef, Pod
 from podspread.policies.scheduler.filters.resources import Resources
 from podspread.policies.simulation.replacement import require_known_scheduler
 from podspread.policies.workloads.scope import Scope
-from podspread.policies.workloads.split import spot_nodes
 from podspread.policies.workloads.workload import owner_of
 
 _LONG_AGO = 1.0
+Risk = str | NodeSet  # A topology key, of which any one domain may be lost, or nodes that are lost at once.
 
 
 class Luck(Enum):
@@ -26,22 +25,21 @@ class Luck(Enum):
 
 
 class Placer:
-    """`keys` are the topology keys that matter, the widest first. Closing `stack` reverts its changes.
+    """Of the `risks`, the first counts most. Closing `stack` reverts its changes.
 
-    For the key `names.SPOT`, the best luck is off spot, and the worst is on it.
+    For nodes that are lost at once, the best luck is off them, and the worst is on them.
     """
 
-    def __init__(self, scope: Scope, luck: Luck, keys: Sequence[str], stack: ExitStack) -> None:
-        self._scope, self._snapshot, self._luck, self._keys = scope, scope.snapshot, luck, keys
+    def __init__(self, scope: Scope, luck: Luck, risks: Sequence[Risk], stack: ExitStack) -> None:
+        self._scope, self._snapshot, self._luck, self._risks = scope, scope.snapshot, luck, risks
         self._stack = stack
         self._counts: defaultdict[tuple[OwnerRef, str], Counter[str]] = defaultdict(Counter)
-        self._spot = spot_nodes(scope)
         self.new_claims: list[str] = []
 
     @property
     def takes_turns(self) -> bool:
-        """Whether one workload's luck must not use up the room off spot before another has had any."""
-        return self._keys[0] == names.SPOT
+        """Whether one workload's luck must not use up the safe room before another has had any."""
+        return isinstance(self._risks[0], NodeSet)
 
     def keep(self, pods: Sequence[Pod], most: int) -> list[Pod]:
         """Deletes the others, as a scale-in does: first those that are not Ready."""
@@ -58,8 +56,8 @@ class Placer:
         """A pod that gets a node is Ready at once."""
         if not (nodes := self._choices(pod)):
             return False
-        for key in self._keys:
-            nodes = self._luckiest(pod, key, nodes)
+        for risk in self._risks:
+            nodes = self._luckiest(pod, risk, nodes)
         node = self._snapshot.filter(Resources).roomiest(pod, nodes)
         if claims := unbound_claims(pod, self._snapshot):
             volumes = [
@@ -99,30 +97,30 @@ class Placer:
         trial = replace(pod, node="", volumes=replace(pod.volumes, claims=bound, ephemeral=()))
         return trial, nodes.named([pod.node]) if pod.node else nodes
 
-    def _luckiest(self, pod: Pod, key: str, nodes: NodeSet) -> NodeSet:
-        if key == names.SPOT:
-            return (nodes - self._spot if self._luck is Luck.SPREAD else nodes & self._spot) or nodes
-        counts = +self._counts[owner_of(pod, self._snapshot), key]
-        if self._luck is Luck.SPREAD and (unused := nodes.labelled(key) - nodes.labelled(key, counts)):
+    def _luckiest(self, pod: Pod, risk: Risk, nodes: NodeSet) -> NodeSet:
+        if isinstance(risk, NodeSet):
+            return (nodes - risk if self._luck is Luck.SPREAD else nodes & risk) or nodes
+        counts = +self._counts[owner_of(pod, self._snapshot), risk]
+        if self._luck is Luck.SPREAD and (unused := nodes.labelled(risk) - nodes.labelled(risk, counts)):
             return unused
         for number in sorted(set(counts.values()), reverse=self._luck is Luck.STACKED):
-            if found := nodes.labelled(key, [domain for domain, it in counts.items() if it == number]):
+            if found := nodes.labelled(risk, [domain for domain, it in counts.items() if it == number]):
                 return found
         return nodes
 
     def _expendability(self, pod: Pod) -> tuple[int, ...]:
         owner, sign = owner_of(pod, self._snapshot), 1 if self._luck is Luck.SPREAD else -1
 
-        def by(key: str) -> int:
-            if key != names.SPOT:
-                return sign * self._counts[owner, key][self._snapshot.domain_of(pod, key) or ""]
-            return sign * (pod.node in self._spot)
+        def by(risk: Risk) -> int:
+            if isinstance(risk, NodeSet):
+                return sign * (pod.node in risk)
+            return sign * self._counts[owner, risk][self._snapshot.domain_of(pod, risk) or ""]
 
-        return not pod.node, pod.ready_since is None, *map(by, self._keys)
+        return not pod.node, pod.ready_since is None, *map(by, self._risks)
 
     def _count(self, pod: Pod, step: int) -> None:
-        for key in self._keys:
-            if domain := self._snapshot.domain_of(pod, key):
+        for key in self._risks:
+            if isinstance(key, str) and (domain := self._snapshot.domain_of(pod, key)):
                 self._counts[owner_of(pod, self._snapshot), key][domain] += step
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from podspread.policies import names
 from podspread.policies.applying.daemons import roll_daemons
 from podspread.policies.applying.manifests import Manifests
-from podspread.policies.applying.placing import Luck, Placer
+from podspread.policies.applying.placing import Luck, Placer, Risk
 from podspread.policies.applying.pods import new_pods
 from podspread.policies.applying.volumes import missing_claims
 from podspread.policies.applying.wanted import Json, Wanted, has_pods_of, is_same_template, sole_revision
@@ -51,13 +51,13 @@ class RolledOut(NamedTuple):
 
 
 @contextmanager
-def rolled_out(manifests: Manifests, scope: Scope, luck: Luck, keys: Sequence[str]) -> Iterator[RolledOut]:
+def rolled_out(manifests: Manifests, scope: Scope, luck: Luck, risks: Sequence[Risk]) -> Iterator[RolledOut]:
     """Changes the snapshot within the block."""
     snapshot = scope.snapshot
     with ExitStack() as stack:
         old_pods = [pod for each in manifests.workloads for pod in pods_under(each.ref, snapshot)]
         stack.enter_context(snapshot.assuming(manifests.objects))
-        rollouts = _Rollouts(scope, Placer(scope, luck, keys, stack), stack)
+        rollouts = _Rollouts(scope, Placer(scope, luck, risks, stack), stack)
         concerns = rollouts.run(manifests.workloads)
         pods = [*old_pods, *(pod for each in manifests.workloads for pod in pods_under(each.ref, snapshot))]
         budgets = {each for pod in pods for each in budgets_of(pod, snapshot)}

@@ -1,21 +1,22 @@
 """What manifests add to a cluster's risks: what they force, and what they leave to chance.
 
 Scoring is not modelled, so their pods are placed twice: as far apart as the rules and the room allow, and
-as close together. A check fails only if it fails both times. For the loss of the spot nodes, and for floors,
-they are placed twice more: off spot where they can be, and on it but for the moves that a floor then brings.
+as close together. A check fails only if it fails both times. For nodes that are lost at once, such as
+the spot nodes, they are placed twice more: off those where they can be, and on them. On spot, a floor then
+brings its moves.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from podspread.policies import names
 from podspread.policies.applying.floors import Planner, after_moves_for_floors
 from podspread.policies.applying.manifests import Manifests
-from podspread.policies.applying.placing import Luck
+from podspread.policies.applying.placing import Luck, Risk
 from podspread.policies.applying.rollout import RolledOut, rolled_out
 from podspread.policies.applying.wanted import as_running, restarted
 from podspread.policies.drills.checks import Concern
+from podspread.policies.drills.losses import Loss
 from podspread.policies.reasons import listed
 from podspread.policies.workloads.scope import Scope
 
@@ -48,7 +49,13 @@ class Question(NamedTuple):
 
     check: Check
     keys: Sequence[str] = ()  # The topology keys that matter, the widest first.
-    planner: Planner | None = None  # For the key `names.SPOT`. Without it, no floor counts.
+    at_once: Sequence[Loss] = ()
+    planner: Planner | None = None  # For the loss of the spot nodes. Without it, no floor counts.
+
+    def loss_of(self, concern: Concern) -> Loss | None:
+        """The one of `at_once` that the concern is about, if any."""
+        same_key = (each for each in self.at_once if each.key == concern.key)
+        return next((each for each in same_key if each.is_spot or each.domain == concern.domain), None)
 
 
 def judge(manifests: Manifests, scope: Scope, question: Question) -> Verdict:
@@ -68,36 +75,39 @@ def judge(manifests: Manifests, scope: Scope, question: Question) -> Verdict:
     forced = {_identity(it): it for each in reversed(trials) for it in each.forced}
     by_chance = {_identity(it): it for each in reversed(trials) for it in each.by_chance}
     by_chance = {key: it for key, it in by_chance.items() if key not in forced}
-    return Verdict(
-        list(forced.values()), list(by_chance.values()), [*manifests.warnings, *trials[0].warnings]
-    )
+    warnings = [*manifests.warnings, *trials[0].warnings]
+    return Verdict(list(forced.values()), list(by_chance.values()), warnings)
 
 
 def _trials(
     before: Manifests, after: Manifests, scope: Scope, question: Question, note: str = ""
 ) -> list[Verdict]:
     """The best luck against a zone's loss need not be the best against spot's, so each has its own trial."""
-    others = [key for key in question.keys if key != names.SPOT]
-    each_keys = [others, [names.SPOT, *others]] if names.SPOT in question.keys else [others]
-    return [_trial(before, after, scope, question._replace(keys=keys), note) for keys in each_keys]
+    return [_trial(before, after, scope, question, loss, note) for loss in (None, *question.at_once)]
 
 
-def _trial(before: Manifests, after: Manifests, scope: Scope, question: Question, note: str = "") -> Verdict:
-    check, keys, planner = question
+def _trial(
+    before: Manifests, after: Manifests, scope: Scope, question: Question, loss: Loss | None, note: str
+) -> Verdict:
+    """Judges this loss, or else all that is about none of `question.at_once`."""
+    risks: Sequence[Risk] = [loss.nodes, *question.keys] if loss else question.keys
+
+    def check() -> Iterator[Concern]:
+        return (each for each in question.check() if question.loss_of(each) is loss)
 
     @contextmanager
     def cluster(manifests: Manifests, luck: Luck) -> Iterator[RolledOut]:
-        with rolled_out(manifests, scope, luck, keys) as rolled, ExitStack() as stack:
-            if planner and luck is Luck.STACKED and names.SPOT in keys:
+        with rolled_out(manifests, scope, luck, risks) as rolled, ExitStack() as stack:
+            if question.planner and luck is Luck.STACKED and loss and loss.is_spot:
                 tops = (each.ref for each in manifests.workloads)
-                stack.enter_context(after_moves_for_floors(tops, scope, planner))
+                stack.enter_context(after_moves_for_floors(tops, scope, question.planner))
             yield rolled
 
     with cluster(before, Luck.SPREAD):
         old = _harms(check())
         owners = ((each, scope.snapshot.owner(each.ref)) for each in after.workloads)
         shrunk = {str(each.ref) for each, owner in owners if owner and each.replicas < owner.replicas}
-        # A risk that only bad luck had brought is new once a changed template forces it.
+        # A risk that only bad luck had brought is new once a changed template, or a lone replica, forces it.
         at_risk = {subject for _, subject, _ in old}
         again = (restarted(each, scope.snapshot) for each in after.workloads if str(each.ref) in at_risk)
         luckier = {str(each.ref): each for each in again if each}
@@ -112,13 +122,12 @@ def _trial(before: Manifests, after: Manifests, scope: Scope, question: Question
     def is_added(concern: Concern) -> bool:
         # A lone replica is excused, but not the change that makes it one.
         counts = concern.fails or (concern.subject in shrunk and not concern.accepted)
-        counts = counts and (concern.key == names.SPOT) == (names.SPOT in keys)
         return counts and all(_is_worse(concern.harm, each) for each in old.get(_identity(concern), ()))
 
     found = {}
     for luck in (Luck.STACKED, Luck.SPREAD):
         with cluster(after, luck) as rolled:
-            added = filter(is_added, [*rolled.concerns, *check()])
+            added = filter(is_added, [*(() if loss else rolled.concerns), *check()])
             found[luck] = {
                 _identity(it): it._replace(message=it.message + note, lone=False) for it in reversed([*added])
             }

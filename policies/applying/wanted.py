@@ -123,9 +123,13 @@ def as_running(ref: OwnerRef, snapshot: Snapshot) -> Wanted | None:
 
 
 def restarted(wanted: Wanted, snapshot: Snapshot) -> Wanted | None:
-    """The cluster's own object with all its pods made anew, if the manifest changes its template."""
-    running = as_running(wanted.ref, snapshot)
-    if not running or is_same_template(running.template, wanted.template):
+    """The cluster's own object with all its pods made anew.
+
+    None unless the manifest changes its template, or leaves one replica of several.
+    """
+    if not (running := as_running(wanted.ref, snapshot)):
+        return None
+    if is_same_template(running.template, wanted.template) and not wanted.replicas == 1 < running.replicas:
         return None
     return running._replace(
         restarts=True,

@@ -16,6 +16,7 @@ class Concern(NamedTuple):
     harm: tuple[int, ...] = (1,)  # A concern has worsened if each of these has grown.
     lone: bool = False
     accepted: bool = False
+    domain: str = ""  # Of the loss.
 
     @property
     def fails(self) -> bool:
@@ -35,7 +36,9 @@ def _down(failure: Failure) -> Iterator[Concern]:
     for each in failure.cluster:
         if not each.passing:
             subject, message = f"{each.reason.value} {each.name}", _on(failure, each.message, each.advice)
-            yield Concern("down", subject, message, failure.key, accepted=each.accepted)
+            yield Concern(
+                "down", subject, message, failure.key, accepted=each.accepted, domain=failure.domain
+            )
     for effect in failure.effects:
         if effect.stops:
             what = "it goes down" if effect.is_down else "it loses its quorum"
@@ -62,12 +65,15 @@ def _affected(failure: Failure) -> Iterator[Concern]:
     for each in failure.affected:
         subject = f"{each.need.workload.owner} needs {each.service}"
         message = _on(failure, "that Service is down", "")
-        yield Concern("affected", subject, message, failure.key, accepted=bool(each.accepted))
+        accepted = bool(each.accepted)
+        yield Concern("affected", subject, message, failure.key, accepted=accepted, domain=failure.domain)
 
 
 def _about(effect: Effect, check: str, message: str, failure: Failure, *harm: int) -> Concern:
     lone, accepted = effect.peers.replicas <= 1, bool(effect.accepted)
-    return Concern(check, str(effect.workload.owner), message, failure.key, harm, lone, accepted)
+    return Concern(
+        check, str(effect.workload.owner), message, failure.key, harm, lone, accepted, failure.domain
+    )
 
 
 def _on(failure: Failure, what: str, advice: str) -> str:

@@ -35,7 +35,7 @@ def losses_for(lose: Sequence[str], scope: Scope) -> tuple[list[Loss], list[str]
     keys = dict.fromkeys(key_of(each) for each in lose if "=" not in each)
     pairs = dict.fromkeys((key_of(each), each.partition("=")[2]) for each in lose if "=" in each)
     _require_labels((*(key for key in keys if key != names.SPOT), *(key for key, _ in pairs)), nodes)
-    spot = spot_nodes(scope)
+    spot = spot_loss(scope)
     if names.SPOT in keys and not spot:
         raise InputError("no node is spot, so none can be lost; if some are, add their label to spotNodes")
     losses = [_together(list(pairs), nodes)] if pairs else []
@@ -44,9 +44,20 @@ def losses_for(lose: Sequence[str], scope: Scope) -> tuple[list[Loss], list[str]
         if key != names.SPOT:
             losses += _each_domain(key, nodes)
             warnings += filter(None, [_left_out(key, nodes)])
-        elif spot:
-            losses.append(Loss(key, SPOT, spot))
+        else:
+            losses += spot
     return losses, warnings
+
+
+def spot_loss(scope: Scope) -> list[Loss]:
+    """Empty if no node is spot."""
+    return [Loss(names.SPOT, SPOT, spot)] if (spot := spot_nodes(scope)) else []
+
+
+def at_once(lose: Sequence[str], losses: Sequence[Loss]) -> list[Loss]:
+    """Of the losses for `lose`, those that are not one domain of a key whose domains are lost in turn."""
+    is_named = any("=" in each for each in lose) and losses[0] not in losses[1:]
+    return [*losses[:is_named], *(each for each in losses if each.is_spot)]
 
 
 def key_of(item: str) -> str:

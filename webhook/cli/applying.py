@@ -12,6 +12,7 @@ from podspread.policies.applying.manifests import merged_with
 from podspread.policies.applying.placing import Luck
 from podspread.policies.applying.rollout import rolled_out
 from podspread.policies.applying.verdict import Check, Question, Verdict, judge
+from podspread.policies.drills.losses import Loss
 from podspread.policies.errors import InputError
 from podspread.policies.workloads.scope import Scope
 from podspread.webhook.cli.input.files import MAX_MANIFESTS, read_manifests
@@ -25,6 +26,7 @@ def apply(
     *,
     namespace: str | None,
     keys: Sequence[str] = (),
+    at_once: Sequence[Loss] = (),
     planner: Planner | None = None,
 ) -> Verdict:
     """Judges the manifests, and leaves their pods spread out in the snapshot until the command ends."""
@@ -33,11 +35,11 @@ def apply(
         manifests = merged_with(scope.snapshot, documents, namespace=namespace or "default")
     except InputError as error:
         raise InputError(f"{', '.join(map(name_of, paths))}: {error}") from None
-    last = (names.HOSTNAME, names.SPOT) if names.SPOT in keys else (names.HOSTNAME,)
-    keys = [*dict.fromkeys(key for key in (*keys, names.ZONE) if key not in last), *last]
-    verdict = judge(manifests, scope, Question(check, keys, planner))
+    wider = (key for key in (*keys, names.ZONE) if key not in (names.HOSTNAME, names.SPOT))
+    keys = [*dict.fromkeys(wider), names.HOSTNAME]
+    verdict = judge(manifests, scope, Question(check, keys, at_once, planner))
     stack = click.get_current_context().with_resource(ExitStack())
-    stack.enter_context(rolled_out(manifests, scope, Luck.SPREAD, keys))
+    stack.enter_context(rolled_out(manifests, scope, Luck.SPREAD, [*keys, *(each.nodes for each in at_once)]))
     return verdict
 
 

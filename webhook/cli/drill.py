@@ -12,7 +12,7 @@ import click
 from podspread.policies import kinds
 from podspread.policies.drills import run_drill
 from podspread.policies.drills.checks import CHECKS, concerns, fails
-from podspread.policies.drills.losses import SHORT_KEYS, key_of, losses_for
+from podspread.policies.drills.losses import SHORT_KEYS, at_once, key_of, losses_for
 from podspread.policies.errors import InputError
 from podspread.policies.model import OwnerRef
 from podspread.policies.workloads.scope import Scope
@@ -108,13 +108,13 @@ def drill(
         checks, verdict = dict.fromkeys(fail_on or CHECKS), None
         if files:  # They may take the room of other namespaces, so those are checked too.
             every = partial(run, scope, shown=partial(is_named, workload), fixes=False)
-            keys = [*map(key_of, lose), *(each.key for each in losses if each.is_spot)]
             verdict = apply(
                 files,
                 scope,
                 lambda: concerns(every(), checks),
                 namespace=namespace,
-                keys=keys,
+                keys=[key_of(each) for each in lose],
+                at_once=at_once(lose, losses),
                 planner=lambda chosen: subject.planner(progress, policy)(now=time.time(), shown=chosen),
             )
             subject.warnings.extend(verdict.warnings)

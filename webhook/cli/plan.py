@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from podspread.policies import kinds, names
+from podspread.policies import kinds
 from podspread.policies.errors import InputError
 from podspread.policies.model.nodes.domains import by_zone
 from podspread.policies.planner.purposes.balance import BALANCE
@@ -25,7 +25,6 @@ from podspread.policies.planner.results.splits import is_below_floor
 from podspread.policies.reasons import Reason
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.workloads.scope import Scope
-from podspread.policies.workloads.split import spot_nodes
 from podspread.webhook.cli.input.gaps import unlisted_in_use
 from podspread.webhook.cli.options import (
     apply_option,
@@ -86,11 +85,12 @@ def plan(
         )
         if files:
             from podspread.policies.applying.skew import skew_concerns  # These load drills and drains.
+            from podspread.policies.drills.losses import spot_loss
             from podspread.webhook.cli.applying import apply
 
             scope = Scope(snapshot=subject.snapshot, config=subject.config, trial_policy=policy)
-            keys = [names.SPOT] if spot_nodes(scope) else []
-            verdict = apply(files, scope, lambda: skew_concerns(run()), namespace=namespace, keys=keys)
+            spot = spot_loss(scope)
+            verdict = apply(files, scope, lambda: skew_concerns(run()), namespace=namespace, at_once=spot)
             subject.warnings.extend(verdict.warnings)
         made = run(namespace=namespace)
         read_once = output == "json" and workload is None and not check

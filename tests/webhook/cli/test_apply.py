@@ -51,6 +51,7 @@ def quota(pods):
 IN_A = {"nodeSelector": {ZONE: "a"}}
 APART = {"affinity": affinity(apart=[term("web", ZONE)])}
 HOOK = with_metadata(app("hook", 2, cpu="64"), annotations={"helm.sh/hook": "test"})
+BEFORE_INSTALL = {"helm.sh/hook": "pre-install"}
 CASES = {
     "an old risk": (DOWN, [app("stacked", 2)], []),
     "an old risk that rolls": (DOWN, [app("stacked", 2, cpu="200m")], []),
@@ -64,8 +65,17 @@ CASES = {
     ),
     "a new lone replica": (DOWN, [app("new", 1)], []),
     "a hook and another kind": (DOWN, [HOOK, named("v1", "ConfigMap", "new")], []),
+    "a claim that a hook creates": (
+        DOWN,
+        [
+            with_metadata(named("v1", "PersistentVolumeClaim", "data", spec={}), annotations=BEFORE_INSTALL),
+            app("new", 1, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]),
+        ],
+        [],
+    ),
     "pinned to a zone": (DOWN, [app("web", 3, **IN_A)], ["down web"]),
     "scaled to one": (DOWN, [app("web", 1)], ["down web"]),
+    "bad luck that becomes a lone replica": (DOWN, [app("stacked", 1)], ["down stacked"]),
     "replicas left as they are": (DOWN, [app("web", None)], []),
     "too large": (DOWN, [app("new", 2, cpu="64")], ["rollout new"]),
     "a rollout with no place to surge": (DOWN, [app("web", 3, **APART)], ["rollout web"]),
@@ -202,6 +212,43 @@ def test_a_plan_fails_on_a_floor_only_if_neither_luck_nor_a_move_would_meet_it(
 
     assert found(verdict["forced"]) == forced
     assert [each for each in found(verdict["leftToChance"]) if each.startswith("floor")] == by_chance
+
+
+def in_zones(*zones):
+    terms = [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": zones}]}]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    return {"affinity": {"nodeAffinity": required}}
+
+
+@pytest.mark.parametrize(
+    ("lose", "options", "forced", "by_chance"),
+    [
+        (["zone=a", "zone=b"], {}, [], ["down new"]),
+        (["zone=b", "zone=c"], {}, [], ["down new"]),
+        (["zone=a"], {}, [], ["down new"]),
+        (["zone=b"], {}, [], ["down new"]),
+        (["zone=b"], IN_A, [], []),
+        (["zone=a", "zone=b"], in_zones("a", "b"), ["down new"], []),
+        (["zone=b", "node=c1"], in_zones("b", "c"), ["down new"], []),
+        (["zone=b", "zone=c", "zone"], IN_A, ["down new"], []),
+        (["zone=a", "zone"], IN_A, ["down new"], []),
+    ],
+)
+def test_the_verdict_on_named_nodes_does_not_depend_on_luck(cluster, lose, options, forced, by_chance):
+    command = (*DOWN, *(f"--lose={each}" for each in lose))
+
+    verdict = applied(cluster, command, [app("new", 2, **options)], exits=len(forced))
+
+    assert (found(verdict["forced"]), found(verdict["leftToChance"])) == (forced, by_chance)
+
+
+def test_the_table_does_not_leave_to_chance_what_another_key_forces(cluster):
+    manifest = json.dumps(app("new", 2, **IN_A))
+
+    table = podspread(*DOWN, "--cluster", cluster, "--apply", "-", stdin=manifest, exits=1).stdout
+
+    assert "Deployment default/new (down): Without zone a" in table
+    assert "Left to chance" not in table
 
 
 def saved(scene, tmp_path):
@@ -341,6 +388,16 @@ def test_an_autoscalers_old_minimum_is_an_old_risk_during_a_rollout_too(tmp_path
     verdict = applied(saved(scene, tmp_path), DOWN, [app("web", None), autoscaler("web", 1)], exits=0)
 
     assert not verdict["forced"]
+
+
+@pytest.mark.parametrize("minimum", [1, 2])
+def test_a_new_template_does_not_fail_on_the_risk_of_an_autoscalers_old_minimum(tmp_path, minimum):
+    scene, quorum = Scene("a1", "b1", "c1"), {"podspread.dev/quorum": "majority"}
+    scene.deployment("web", {"a1": 1, "b1": 1, "c1": 1}, annotations=quorum)
+    scene.add(with_metadata(autoscaler("web", minimum), namespace="shop"))
+    manifest = app("web", None, cpu="200m", annotations=quorum)
+
+    assert not applied(saved(scene, tmp_path), DOWN, [manifest], exits=0)["forced"]
 
 
 def running(container=(), annotations=(), **options):

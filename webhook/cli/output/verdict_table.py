@@ -24,5 +24,8 @@ def verdict_table(verdict: Verdict) -> Iterator[Text]:
 
 
 def left_to_chance(verdict: Verdict) -> str:
-    found = list(dict.fromkeys(f"{each.subject} ({each.check})" for each in verdict.by_chance))
+    """What is forced for another topology key is not named twice."""
+    forced = {(each.subject, each.check) for each in verdict.forced}
+    others = (each for each in verdict.by_chance if (each.subject, each.check) not in forced)
+    found = list(dict.fromkeys(f"{each.subject} ({each.check})" for each in others))
     return f"Left to chance, as no rule decides it: {some(found, most=_MOST_BY_CHANCE)}." if found else ""
