@@ -130,6 +130,68 @@ def test_a_budget_that_unready_pods_keep_shut_counts_unless_a_rollout_is_making_
     assert blocking(scene) == expected
 
 
+def unschedulable(scene):
+    scene.deployment("web", {"a1": 1, "b1": 1, "": 1}, cpu="1")
+    scene.pods("web")[-1]["spec"]["nodeSelector"] = {"pool": "gone"}
+    guard(scene, "web")
+
+
+def bad_image(scene):
+    scene.revision(scene.deployment("web", {"a1": 1}), "h2", {"b1": 1})
+    unready(scene.pods("web")[-1], phase="Pending")
+    guard(scene, "web", minAvailable=1)
+
+
+def not_created(scene):
+    scene.deployment("web", {"a1": 1, "b1": 1})["spec"]["replicas"] = 3
+    guard(scene, "web")
+
+
+def operated(scene):
+    owner = {"apiVersion": "a.test/v1", "kind": "PodSet", "name": "web", "controller": True}
+    for node in SPREAD:
+        scene.pod(f"web-{node}", node, labels={"app": "web"})["metadata"]["ownerReferences"] = [owner]
+    unready(scene.pods("web")[-1])
+    status = {"observedGeneration": 1, "desiredHealthy": 2, "expectedPods": 3, "disruptionsAllowed": 0}
+    budget = guard(scene, "web")
+    budget["metadata"]["generation"], budget["status"] = 1, status
+
+
+def scaled_up(scene):
+    scene.stateful_set("web", SPREAD | {"a2": 1})["spec"]["replicas"] = 12
+    unready(scene.pods("web")[-1])
+    guard(scene, "web")
+
+
+@pytest.mark.parametrize("build", [unschedulable, bad_image, not_created, operated, scaled_up])
+@pytest.mark.parametrize(("age", "expected"), [(599, []), (601, [("web", "DisruptionBudget")])])
+def test_a_budget_that_waits_for_a_pod_counts_once_that_is_overdue(build, age, expected):
+    build(scene := three_zones())
+    scene.pods("web")[-1]["metadata"]["creationTimestamp"] = ago(age)
+
+    assert not preflight(scene)["finishes"]
+    assert blocking(scene) == expected
+
+
+@pytest.mark.parametrize(("age", "expected"), [(599, []), (601, [("web", "DisruptionBudget")])])
+def test_so_does_one_that_waits_for_a_pod_to_end(age, expected):
+    scene = three_zones()
+    scene.stateful_set("web", SPREAD)
+    scene.pods("web")[-1]["metadata"]["deletionTimestamp"] = ago(age)
+    guard(scene, "web")
+
+    assert blocking(scene) == expected
+
+
+def test_a_budget_for_the_leader_alone_waits_for_no_pod_as_its_operator_may_hand_over():
+    scene = three_zones()
+    scene.stateful_set("web", SPREAD)
+    scene.pods("web")[0]["metadata"]["labels"]["role"] = "leader"
+    guard(scene, "web", minAvailable=1)["spec"]["selector"] = {"matchLabels": {"role": "leader"}}
+
+    assert blocking(scene) == []
+
+
 def test_a_budget_that_podspread_evacuates_past_blocks_no_drain():
     scene = three_zones()
     scene.deployment("web", SPREAD)
