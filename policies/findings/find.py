@@ -68,6 +68,9 @@ def _losses(kind: LossKind, context: Context, warnings: list[str]) -> list[Loss]
 
 
 def _has_autoscaler(snapshot: Snapshot) -> bool:
-    """Cluster Autoscaler is known by the name that its Deployment usually has."""
-    running = (each.name for each in snapshot.pods.controllers())
+    """Cluster Autoscaler is known by the name that its Deployment usually has.
+
+    OpenShift runs its operator even where no autoscaler is set up.
+    """
+    running = (it.name for it in snapshot.pods.controllers() if "cluster-autoscaler-operator" not in it.name)
     return any(map(is_karpenter_node, snapshot.nodes)) or any("cluster-autoscaler" in it for it in running)

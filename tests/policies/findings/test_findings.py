@@ -238,6 +238,7 @@ def test_the_cluster_lacks_room_only_if_that_is_why_a_replica_is_stuck(placed, o
 
 def test_karpenter_and_cluster_autoscaler_are_seen():
     plain, karpenter, classic = three_zones(), three_zones(), three_zones()
+    plain.deployment("cluster-autoscaler-operator", {"a1": 1})
     karpenter.node("a3", labels={"karpenter.sh/nodepool": "default"})
     classic.deployment("aws-cluster-autoscaler", {"a1": 1})
 
