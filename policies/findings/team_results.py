@@ -4,6 +4,7 @@ A message holds nothing that changes while its finding lasts: no node, no amount
 Nor does it repeat why a replica is stuck in the drill's words, which may name what another namespace runs.
 """
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -58,6 +59,7 @@ class Result(msgspec.Struct, frozen=True, gc=False):
 _RANKS = {level: rank for rank, level in enumerate(Level)}
 _LOSSES = {LossKind.ZONE: "one zone", LossKind.NODE: "one node", LossKind.SPOT: "the spot nodes"}
 _ASK = "ask whoever runs the cluster"
+_A_POD, _A_NODE = re.compile(r"\bas pod \S+"), re.compile(r"\bon node \S+")  # In why a pod is never moved.
 _WHY_STUCK = {
     StuckReason.NO_ROOM: "The other nodes have no room for it.",
     StuckReason.VOLUME_PINNED: "No other node can use its volume.",
@@ -125,6 +127,7 @@ def _at_once(finding: AtRisk) -> tuple[Level, str]:
             f"Losing {lost} can take it below PodDisruptionBudget {finding.budget}. {advice}",
         )
     advice = next((_on_stuck(it) for it, _ in finding.stuck if it.advice == finding.advice), finding.advice)
+    advice = _A_NODE.sub("on its node", _A_POD.sub("as a pod", advice))
     if finding.lone:
         return Level.MINOR, f"Losing {lost} can take it down. {advice}"
     if finding.loss is LossKind.ZONE:

@@ -188,6 +188,23 @@ def test_churn_that_changes_no_finding_changes_no_word():
     assert cluster(["a1", "a2", "b1", "c1"], 3, lone_on="b1", filler="14") == before
 
 
+@pytest.mark.parametrize("protected_by", ["annotation", "Service"])
+def test_a_rollout_changes_no_word_on_why_a_pod_is_not_moved_off_spot(protected_by):
+    def words(revision, node):
+        scene = three_zones()
+        for name in (node, f"{node}x"):
+            scene.node(name, labels={"karpenter.sh/capacity-type": "spot"})
+        opted_out = {names.DO_NOT_EVICT: "true"} if protected_by == "annotation" else None
+        web = scene.deployment("web", {}, annotations=opted_out)
+        web["spec"]["replicas"] = 2
+        scene.revision(web, revision, {node: 1, f"{node}x": 1})
+        scene.add(objects.service("web", "shop"))["spec"]["internalTrafficPolicy"] = "Local"
+        return next(it["message"] for it in results(scene) if it["policy"] == "spot-loss")
+
+    assert "would not move it" in words("h2", "a3")
+    assert words("h2", "a3") == words("h3", "a4")
+
+
 def test_a_result_keeps_its_id_and_timestamp_while_it_holds_even_if_its_words_change():
     scene, later = three_zones(), three_zones()
     scene.deployment("web", IN_A)
