@@ -1,6 +1,7 @@
 """Which requests the teams' reports cost, and when they are written and removed."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -223,7 +224,7 @@ def test_a_discovery_that_fails_is_not_taken_for_a_missing_kind(cluster, leader,
     with cluster.fault(lambda request: request.path == f"/apis/{OPEN_REPORTS.api_version}", status(503)):
         requests = leader.drilled("blog", seconds=HOUR)
 
-    assert (writes(requests), len(requests) < 15, len(logged(capsys))) == ([], True, 1)
+    assert (writes(requests), len(requests) < 20, len(logged(capsys))) == ([], True, 1)
     leader.run(HOUR)
     assert cluster.reported() == ["blog"]
 
@@ -232,10 +233,9 @@ def test_a_discovery_that_fails_is_not_taken_for_a_missing_kind(cluster, leader,
 def test_a_report_that_stays_out_of_date_keeps_being_counted_as_an_error(cluster, leader, refused):
     """PodspreadReconcilerFailing needs an error in every ten minutes."""
     with cluster.fault(refused, status(403)):
-        for _ in range(12):
-            leader.errors.clear()
-            leader.drilled("shop", service="data/cache", seconds=300)
-            assert leader.errors
+        leader.drilled("shop", service="data/cache", seconds=HOUR)
+
+    assert max(later - earlier for earlier, later in pairwise([*leader.errors, cluster.now])) < 360
 
 
 def test_a_new_leader_that_cannot_word_its_findings_removes_no_report(cluster, leader, monkeypatch):
@@ -261,7 +261,7 @@ def test_one_namespace_that_refuses_stops_no_other(cluster, capsys, case):
 
     with cluster.fault(writes_in("b"), effect) as fault:
         leader.drilled("a", "b", "c", seconds=HOUR)
-        assert (cluster.reported(), len(logged(capsys)), len(fault.hits) < 15) == (["a", "c"], lines, True)
+        assert (cluster.reported(), len(logged(capsys)), len(fault.hits) < 20) == (["a", "c"], lines, True)
     assert len(leader.errors) == lines * len(fault.hits)
 
     leader.drilled("a", "b", "c")

@@ -23,7 +23,7 @@ from podspread.webhook.reconciler.environment import Environment
 _PAUSE = 0.1  # After a visit, which is usually two requests.
 _PAUSE_AFTER_FAILURE = 1.0
 _LONGEST_SLEEP = 5.0  # Nobody wakes the thread when the Lease changes hands.
-_RETRY = Backoff(first=10, longest=600)
+_RETRY = Backoff(first=10, longest=300)  # PodspreadReconcilerFailing needs an error in every ten minutes.
 
 
 class _Visit(NamedTuple):
