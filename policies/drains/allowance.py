@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from podspread.policies.model import DEPLOYMENT, JOB, Budget, NodeSet, Owner, OwnerRef, Pod
 from podspread.policies.scheduler.snapshot import Snapshot
+from podspread.policies.workloads.owners import controllers_under
 
 _WITHOUT_SCALE = (JOB, "DaemonSet.apps")
 
@@ -71,7 +72,8 @@ def allowance_of(budget: Budget, drained: NodeSet, snapshot: Snapshot) -> Allowa
         if owner:
             present[owner.ref] += controllers[controller]
     surplus = sum(max(0, present[each] - replicas) for each, replicas in wanted.items())  # As in a rollout.
-    missing = sum(max(0, replicas - present[each]) for each, replicas in wanted.items())
+    short = (each for each, replicas in wanted.items() if present[each] < replicas)
+    missing = sum(max(0, wanted[each] - _replicas_of(each, snapshot)) for each in short)
     now = Allowance(budget, len(pods), healthy, desired, healthy - desired, healthy - desired)
     starting = sum(
         pod.phase_pending or not pod.node or (pod.node in drained and not now.guards(pod)) for pod in unready
@@ -115,6 +117,12 @@ def _scale_of(controller: OwnerRef, snapshot: Snapshot) -> Owner | None:
     if owner and owner.controller and owner.controller.kind == DEPLOYMENT:
         return snapshot.owner(owner.controller)
     return owner
+
+
+def _replicas_of(owner: OwnerRef, snapshot: Snapshot) -> int:
+    """A budget may select only some of them."""
+    controllers = controllers_under(owner, snapshot)
+    return sum(not pod.terminating for each in controllers for pod in snapshot.pods.controlled_by(each))
 
 
 def _rounded_up(amount: int | str, total: int) -> int:

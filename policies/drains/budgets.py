@@ -14,7 +14,7 @@ from podspread.policies.drains.play import Play
 from podspread.policies.drains.prospects import Prospects
 from podspread.policies.drains.report import NEVER_OPENS, TWO_BUDGETS, Blocked, Cause
 from podspread.policies.kinds import OWNERS_BY_NAME
-from podspread.policies.model import Budget
+from podspread.policies.model import STATEFUL_SET, Budget
 from podspread.policies.simulation.remedies.fix import Fix
 from podspread.policies.simulation.replicas import Replica
 from podspread.policies.simulation.scheduling.batches import Batch
@@ -143,8 +143,12 @@ class BudgetJudge:
 
 
 def _guards_a_leader(allowance: Allowance, workload: Workload) -> bool:
-    """Such a budget selects one of an operator's pods by a label, which the operator may move."""
-    is_operated = workload.owner.kind not in OWNERS_BY_NAME and not workload.is_job
+    """Such a budget selects one of an operator's pods by a label, which the operator may move.
+
+    Many operators run their pods as a StatefulSet.
+    """
+    kind = workload.owner.kind
+    is_operated = kind == STATEFUL_SET or not (kind in OWNERS_BY_NAME or workload.is_job)
     return is_operated and allowance.pods == 1 < len(workload.replicas)
 
 

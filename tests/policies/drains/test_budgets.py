@@ -185,6 +185,25 @@ def test_a_budget_for_an_operators_leader_may_open_once_it_hands_over(scene):
     assert blocks(preflight(scene)) == [("a1", "DisruptionBudget?")]
 
 
+@pytest.mark.parametrize(
+    ("make_it", "block", "says"),
+    [
+        (Scene.stateful_set, "DisruptionBudget?", "as if it were their leader"),
+        (Scene.deployment, "DisruptionBudget", "never lets its only pod go"),
+    ],
+)
+def test_the_replicas_that_a_budget_does_not_select_are_not_missing(make_it, block, says):
+    scene = Scene("a1", "b1", "c1")
+    make_it(scene, "db", {"a1": 1, "b1": 1, "c1": 1})
+    scene.pods("db")[0]["metadata"]["labels"]["role"] = "primary"
+    guard(scene, "primary", minAvailable=1)["spec"]["selector"] = {"matchLabels": {"role": "primary"}}
+
+    result = preflight(scene)
+
+    assert blocks(result) == [("a1", block)]
+    assert says in str(result)
+
+
 @pytest.mark.parametrize(("allowed", "down", "finishes"), [(1, 0, True), (0, 0, False), (1, 1, False)])
 def test_a_budget_without_its_spec_is_judged_by_its_status_at_worst_and_says_so(
     scene, allowed, down, finishes
