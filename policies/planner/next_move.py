@@ -79,10 +79,12 @@ def ask_for_room(
 ) -> Move | list[Block]:
     """Finds a move to a new node. If there is none, it adds the reasons to `blocks`."""
     reasons = {block.reason for block in blocks} or {Reason.NO_ROOM}
+    refusals: dict[Reason, Block] = {}
     for request in requests if occupancy.group.policy.rebalance.request_room else ():
         # The on-demand nodes that there are may all be in the wrong places.
         if Reason.NO_ROOM in reasons or (request.purpose is FLOOR and Reason.WOULD_WORSEN in reasons):
             if isinstance(found := move_to_new_node(request, occupancy, context, reservations), Move):
                 return found
-            blocks = [*blocks, found] if found else blocks
-    return blocks
+            if found:
+                refusals.setdefault(found.reason, found)
+    return [*blocks, *refusals.values()]

@@ -13,6 +13,7 @@ from podspread.policies.model.selectors import NodeTerm
 from podspread.policies.model.spec import CORDON
 from podspread.policies.scheduler.filters.affinity import InterPodAffinity
 from podspread.policies.scheduler.filters.resources import needs_of
+from podspread.policies.scheduler.filters.spread import TopologySpread
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.selection.daemons import belongs_to_node
 from podspread.policies.simulation.preemption import fits_without
@@ -56,10 +57,16 @@ def made_for(pod: Pod, node: Node) -> Node:
     return replace(node, taints=tuple(tolerated), allocatable=needs_of(pod))
 
 
-def could_come_for(pod: Pod, required: Iterable[Requirement], snapshot: Snapshot) -> bool:
-    """Whether any labels would meet these rules, the pod's own on nodes, and required anti-affinity."""
-    closed = snapshot.filter(InterPodAffinity).closed_domains(pod)
-    always = (*required, *pod.spec.node_selector.requirements, *closed)
+def closed_domains(pod: Pod, coming: Sequence[Node], snapshot: Snapshot) -> tuple[Requirement, ...]:
+    """What required anti-affinity and spread ask of a new node. Each of `coming` will hold such a pod."""
+    repelled = snapshot.filter(InterPodAffinity).closed_domains(pod)
+    crowded = snapshot.filter(TopologySpread).closed_domains(pod, coming)
+    return (*repelled, *crowded)
+
+
+def could_come_for(pod: Pod, required: Iterable[Requirement]) -> bool:
+    """Whether any labels would meet both these rules and the pod's own on nodes."""
+    always = (*required, *pod.spec.node_selector.requirements)
     return any(
         _a_new_node_could_meet((*always, *term.match_expressions))
         for term in pod.spec.node_terms or [NodeTerm()]

@@ -11,6 +11,7 @@ from podspread.policies.eviction.drains import is_awaited
 from podspread.policies.eviction.safeties import off_spot, safeties_of
 from podspread.policies.model import Node, NodeSet, Pod, Requirement, Selector
 from podspread.policies.model.annotations.applied import as_pinned
+from podspread.policies.model.nodes.node_set import index_nodes
 from podspread.policies.model.steering import Pin, own_node_rule
 from podspread.policies.moves.facts import Need
 from podspread.policies.moves.record import NodeRequest
@@ -24,9 +25,15 @@ from podspread.policies.planner.reservations import Reservations
 from podspread.policies.planner.search.occupancy import Occupancy
 from podspread.policies.planner.search.targets import Limit, limits
 from podspread.policies.reasons import Block, Reason, cannot_predict
-from podspread.policies.scheduler.filters.spread import TopologySpread
+from podspread.policies.scheduler.filters.spread import nodes_counted_by
 from podspread.policies.scheduler.snapshot import Snapshot
-from podspread.policies.simulation.new_nodes import could_come_for, fits_a_new_node, new_node_name, node_like
+from podspread.policies.simulation.new_nodes import (
+    closed_domains,
+    could_come_for,
+    fits_a_new_node,
+    new_node_name,
+    node_like,
+)
 from podspread.policies.simulation.preemption import ordinary_victim
 
 
@@ -57,11 +64,14 @@ def move_to_new_node(
         with snapshot.fork() as trial:
             REQUEST_NODE.depart(old, trial)
             pinned = as_pinned(new, pin.requirements)
-            if not could_come_for(new, pin.requirements, trial) or _breaks_its_spread(pinned, request, trial):
+            if not could_come_for(pinned, closed := closed_domains(pinned, occupancy.new_nodes, trial)):
                 return None
+            nodes = nodes.selected_by(Selector(closed))
             if trial.fit(pinned, nodes).nodes or not fits_a_new_node(pinned, nodes, trial, context.config):
                 return None
-            if victim := ordinary_victim(new, nodes, trial):
+            if request.off_spot and _would_join_a_sibling(pinned, old, closed, occupancy, trial):
+                return None
+            if victim := ordinary_victim(pinned, nodes, trial):
                 who = f"pod {victim.namespace}/{victim.name}"
                 message = f"instead of waiting for {request.place}, the replacement would preempt {who}"
                 return Block(
@@ -73,13 +83,13 @@ def move_to_new_node(
         return cannot_predict(str(error))
     timeout, losses = occupancy.group.policy.rebalance.room_timeout, times_lost(old.controller, context)
     asked = NodeRequest(place=request.place, pin=pin, timeout=timeout, losses=losses)
-    name = new_node_name(occupancy.new_nodes + 1)
+    name = new_node_name(len(occupancy.new_nodes) + 1)
     # If the new node could be spot, the plan must not count on its being on demand.
     model = next(iter(nodes & reservations.spot.nodes or nodes), source)
     if not request.off_spot and model.name not in reservations.spot.nodes:
         as_source = (each.requirements for each in context.config.spot_nodes if each.matches(source.labels))
         model = node_like(model, name, meeting=next(as_source, ()))
-    target = node_like(model, name, meeting=pin.requirements)
+    target = node_like(model, name, meeting=(_without(closed, each) for each in pin.requirements))
     return Move(REQUEST_NODE, old, new, source, target, nodes.none(), (), request.purpose, asked)
 
 
@@ -99,12 +109,30 @@ def _pinned(
     return pin, nodes.usable_by(new.spec)
 
 
-def _breaks_its_spread(pinned: Pod, request: Request, trial: Snapshot) -> bool:
-    """Whether required constraints close every domain that is asked for, as `minDomains` may under a pin."""
-    wider = tuple(each for each in pinned.spec.constraints if each.topology_key != names.HOSTNAME)
-    pod = replace(pinned, spec=replace(pinned.spec, constraints=wider))
-    around = trial.nodes.selected_by(Selector(request.pin.requirements))
-    return bool(around) and not trial.filter(TopologySpread).narrow(pod, around)
+def _would_join_a_sibling(
+    pinned: Pod, old: Pod, closed: tuple[Requirement, ...], occupancy: Occupancy, trial: Snapshot
+) -> bool:
+    """Whether it would crowd a node that `plan` has asked for, so that the reconciler will ask for no other.
+
+    A pod with a required constraint over hosts cannot take the `own_node_rule`, and its own is weaker.
+    """
+    spec = pinned.spec
+    rule = next((it for it in spec.constraints if it.required and it.topology_key == names.HOSTNAME), None)
+    repels = any(it.required and it.selects(pinned.labels) for it in spec.anti_affinity)
+    if not rule or repels or len(occupancy.on(old.node)) > 1:
+        return False
+    coming, hosts = index_nodes(occupancy.new_nodes), nodes_counted_by(rule, pinned, trial.nodes)
+    too_few = len(hosts) + len(nodes_counted_by(rule, pinned, coming)) < rule.min_domains
+    keeps_it_off = rule.max_skew == 1 and (too_few or hosts - occupancy.nodes)
+    return not keeps_it_off and bool(coming.wanted_by(spec).selected_by(Selector(closed)))
+
+
+def _without(closed: tuple[Requirement, ...], asked: Requirement) -> Requirement:
+    """Leaves out the domains in which the autoscaler will add no node."""
+    if asked.operator != "In":
+        return asked
+    on_key = [each for each in closed if each.key == asked.key]
+    return replace(asked, values=tuple(it for it in asked.values if all(each.accepts(it) for each in on_key)))
 
 
 def _platform(source: Node, snapshot: Snapshot) -> Iterator[Requirement]:

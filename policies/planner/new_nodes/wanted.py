@@ -46,7 +46,8 @@ def requests_for_spread(occupancy: Occupancy, context: Context, spot: SpotOutloo
 
     def pods_to_move(position: int) -> Iterator[tuple[Pod, bool]]:
         if serve_both:
-            yield from ((pod, True) for pod in islice(_below_floor(position, occupancy, context, spot), 1))
+            below_floor = _below_floor(position, occupancy.nodes, occupancy, context, spot)
+            yield from ((pod, True) for pod in islice(below_floor, 1))
         yield from (
             (pod, False) for pod in islice(_movable(position, occupancy.nodes, occupancy, context), 1)
         )
@@ -70,7 +71,7 @@ def requests_for_floor(occupancy: Occupancy, context: Context, spot: SpotOutlook
     first if that is known to have on-demand nodes, and otherwise last.
     """
     last = context.ledger.last_move_of(occupancy.group.owners[0])
-    for pod in islice(_below_floor(0, occupancy, context, spot), 1):
+    for pod in _one_of_each_domain(occupancy, context, spot):
         terms = (each.preference for each in authored(pod).node_preferences)
         preferred = {it.key for term in terms for it in term.match_expressions}
         anywhere = _for_floor(pod, occupancy.layout, context.snapshot, staying=())
@@ -102,11 +103,22 @@ def _movable(position: int, among: NodeSet, occupancy: Occupancy, context: Conte
     return (pod for pod in pods if not protection(pod, occupancy.group.policy, context.snapshot, context.now))
 
 
-def _below_floor(position: int, occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Pod]:
-    """The movable pods that are on spot and should not be."""
+def _one_of_each_domain(occupancy: Occupancy, context: Context, spot: SpotOutlook) -> Iterator[Pod]:
+    """Pods below the floor. If no node can be had for one, it may be for a pod of another zone."""
+    left = occupancy.nodes
+    while pod := next(_below_floor(0, left, occupancy, context, spot), None):
+        yield pod
+        node = context.snapshot.node(pod.node)
+        left -= (node and occupancy.beside(node)) or left
+
+
+def _below_floor(
+    position: int, among: NodeSet, occupancy: Occupancy, context: Context, spot: SpotOutlook
+) -> Iterator[Pod]:
+    """The movable pods of these nodes that are on spot and should not be."""
     group = occupancy.group
     if any(split.short for split in spot.splits(group)):
-        for pod in _movable(position, occupancy.nodes & spot.nodes, occupancy, context):
+        for pod in _movable(position, among & spot.nodes, occupancy, context):
             if spot.should_leave_spot(pod, group) and not is_bound_to_spot(pod, context):
                 yield pod
 

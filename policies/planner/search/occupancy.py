@@ -42,7 +42,7 @@ class Occupancy:
         for pod in group.pods:
             self._by_node[pod.node].append(pod)
         self.nodes = snapshot.nodes.named(self._by_node)
-        self.new_nodes = 0  # How many of the simulated moves went to a node that is yet to come.
+        self.new_nodes: list[Node] = []  # The simulated moves' targets that are yet to come.
         self._counts = [DomainCounts(spread.key, spread.counts) for spread in layout.spreads]
         self._only_siblings = dict.fromkeys(layout.own_rules, True)
         # By equivalence key. The victim is kept too, since its key is valid only as long as it exists.
@@ -113,7 +113,8 @@ class Occupancy:
         self.nodes |= self._snapshot.nodes.named([target.name])
         if "by_kin" in vars(self):  # Most groups never need it.
             self._move_kin(old, new)
-        self.new_nodes += target.name not in self.nodes
+        if target.name not in self.nodes:
+            self.new_nodes.append(target)
         if not self._by_node[source.name]:
             self.nodes -= self.nodes.named([source.name])
         for spread, counts in zip(self.layout.spreads, self._counts, strict=True):

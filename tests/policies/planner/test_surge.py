@@ -220,8 +220,11 @@ def test_no_node_is_asked_for_where_a_new_one_would_not_do():
     scene = with_zone_b_full(affinity=make.affinity(apart=[make.term("rival")]))
     scene.node("b2", taints=[objects.taint("other")])
     scene.pod("rival", "b2")
+    web = plan(scene, requestRoom=True)
 
-    assert outcome(plan(scene, requestRoom=True)) == ([], ["NoRoom"])
+    # None in zone b, but one in zone a would part the pair.
+    assert ([move["room"] for move in web["moves"]], reasons(web)) == (["a second node"], ["NoRoom"])
+    assert web["spread"][0]["planned"] == {"a": 2, "b": 0}
 
 
 @pytest.mark.parametrize(("placed", "moves"), [({"a1": 3}, 1), ({"a1": 4, "a2": 1}, 0)])

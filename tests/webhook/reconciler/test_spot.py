@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from podspread.policies import names
+from podspread.policies import Snapshot, names
 from podspread.policies.moves import history
 from podspread.policies.moves.past_moves import DAY
 from podspread.policies.moves.record import Phase
@@ -431,3 +431,45 @@ def test_no_node_is_asked_for_that_a_required_spread_would_deny_the_pinned_pod()
     scene = strictly_spread([], placed, minDomains=3)
 
     assert not scene.plan(spot_config("100%", requestRoom=True))["web"]["moves"]
+
+
+def as_planned_and_as_run(scene, configuration):
+    """The replicas on demand, beside an autoscaler that adds a large on-demand node wherever that helps."""
+    foretold = scene.plan(configuration)["web"]["split"]["planned"]["onDemand"]
+    world = World(scene, configuration)
+    for number in range(10):
+        world.run(3 * MINUTE)
+        for pod in filter(objects.is_unschedulable, world.cluster.pods()):
+            tried = (f"{zone}o-new{number}" for zone in "cba")
+            add_node(world, next(name for name in tried if would_take(world, name, pod)))
+    assert world.results().keys() == {"succeeded"}
+    return foretold, on_demand(world)
+
+
+def would_take(world, name, pod):
+    cluster = [objects.node(name), *world.cluster.all("Node"), *world.cluster.all("Pod")]
+    return name in Snapshot.from_objects(cluster).feasible_nodes(pod)
+
+
+def test_a_node_is_asked_for_although_a_required_spread_closes_the_zones_of_those_like_it():
+    placed = dict.fromkeys(("ao1", "as1", "bs1", "cs1"), 1)
+    scene = strictly_spread(["ao2", "bo1"], placed, full=["ao2", "bo1"])
+    scene.find("Node", "bo1")["spec"]["taints"].append(objects.taint("gpu"))
+
+    assert as_planned_and_as_run(scene, spot_config(2, requestRoom=True)) == (2, 2)
+
+
+def test_a_plan_counts_the_pods_of_the_nodes_that_it_has_asked_for_under_min_domains():
+    scene = strictly_spread([], SIX, minDomains=3)
+
+    assert as_planned_and_as_run(scene, spot_config("100%", requestRoom=True)) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("spare", "reached"), [((), 3), (("ao1", "bo1", "co1"), 6)], ids=["would join", "kept off"]
+)
+def test_a_plan_foresees_that_a_required_host_spread_lets_a_pinned_pod_join_a_sibling(spare, reached):
+    """Its constraint keeps it off a sibling's node only while a node that the pin allows has no replica."""
+    scene = strictly_spread(spare, SIX, full=spare, topologyKey=names.HOSTNAME)
+
+    assert as_planned_and_as_run(scene, spot_config("100%", requestRoom=True)) == (reached, reached)
