@@ -10,6 +10,7 @@ _SPREAD = {
     "host": {"topologyKey": objects.HOSTNAME, "extraSkew": 0},
 }
 _THREE_ZONES = _SPREAD | {"zone": _SPREAD["zone"] | {"domains": ["a", "b", "c"]}}
+_STRICT = _SPREAD | {"zone": _SPREAD["zone"] | {"strength": "required"}}
 _ROOM = {"method": "surge", "requestRoom": True}
 _HARDLY_EVER = {"schedule": "0 0 29 2 *", "duration": "1m"}
 VALUES = {
@@ -21,6 +22,7 @@ VALUES = {
         "frozen": {"spread": _SPREAD, "rebalance": {"evacuate": True, "windows": [_HARDLY_EVER]}},
         "room": {"spread": _SPREAD, "rebalance": _ROOM},
         "three-zones": {"spread": _THREE_ZONES, "rebalance": _ROOM},
+        "strict": {"spread": _STRICT},
         "hasty-room": {"spread": _SPREAD, "rebalance": _ROOM | {"roomTimeout": "5s"}},
     },
     "reconciler": {"maxConcurrentMoves": 50, "maxRoomRequestsPerHour": 1000, "replicas": 1},

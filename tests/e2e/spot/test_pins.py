@@ -5,11 +5,28 @@ from contextlib import ExitStack
 from tests.e2e.faults.scenes import crash
 from tests.e2e.moves import surging
 from tests.e2e.moves.scenes import Stage
-from tests.e2e.spot.pins import SPOT, OnSpot, before_the_replacement
+from tests.e2e.spot.pins import SPOT, OnSpot, StrictlySpread, before_the_replacement
 from tests.sandbox import objects
 from tests.sandbox.waiting import wait_for
 
 VALUES = surging.VALUES
+
+
+def test_a_floor_is_met_under_a_required_spread_with_a_pin_wherever_that_fits(cluster, release):
+    """A pinned pod's constraint counts only the replicas off spot, so two such cannot start in one zone."""
+    stage = Stage(cluster, release)
+    roomy = [StrictlySpread(stage.scene(), by_author=it) for it in (True, False)]
+    tight = [StrictlySpread(stage.scene(), by_author=it, full=("bo1", "bo2")) for it in (True, False)]
+    roomy[0].scene.outlast_settling()  # By then the scheduler and the reconciler have seen every node.
+
+    for web in (*roomy, *tight):
+        web.scene.start(web.policy)
+
+    for web in roomy:
+        web.check_floor([("a", True), ("b", True)])
+    for web in tight:
+        web.check_floor([("a", False), ("a", True)])
+    stage.check_health()
 
 
 def test_after_a_crash_no_pinned_pod_waits_for_a_full_node_not_even_one_of_a_scale_up(cluster, release):
