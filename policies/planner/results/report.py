@@ -11,7 +11,7 @@ from podspread.policies.planner.results.splits import split_entry
 from podspread.policies.planner.results.status import blocks_of, by_owner, reason_for_risk, stacked_keys
 from podspread.policies.planner.results.warnings import GroupWarnings, missing_label_warnings
 from podspread.policies.planner.results.zones import ZoneReport
-from podspread.policies.skew.layout import Layout
+from podspread.policies.skew.layout import Layout, as_authored
 from podspread.policies.skew.spread import Spread
 from podspread.policies.workloads.scope import Scope
 from podspread.policies.workloads.split import spot_nodes, unreadable_minimum
@@ -80,7 +80,7 @@ class Plan:
             for owner, several in by_owner(self._forecasts).items()
             if (keys := stacked_keys(owner, several, scope))
         }
-        self._covered = covered_by_peers((each.group.pods[0] for each in self._forecasts), scope)
+        self._covered = covered_by_peers(as_authored(each.group.pods[0] for each in self._forecasts), scope)
         find = GroupWarnings(scope, self._covered)
         for each in self._forecasts:
             for warning in find.about(each.group, each.layout):

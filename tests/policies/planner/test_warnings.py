@@ -6,7 +6,9 @@ import pytest
 
 from podspread import policies
 from tests import builders as make
+from tests.policies.drills.drilling import service
 from tests.policies.scenes import Scene, config
+from tests.policies.spot_scenes import expression, pin
 from tests.sandbox import objects
 from tests.sandbox.objects import HOSTNAME, ZONE
 
@@ -119,3 +121,18 @@ def test_each_workload_has_the_warnings_that_admission_gives_its_pods(entry):
         )
         assert [f"podspread: {each}" for each in workload["warnings"]] == list(admitted.warnings)
     assert any(each["warnings"] for each in plan.values())
+
+
+def test_a_pin_to_a_zone_does_not_make_a_workload_one_that_is_there_by_design():
+    scene = Scene("b1", "c1")
+    for node in ("a1", "a2"):
+        scene.node(node, labels=POOL)
+    scene.deployment("web", {"a1": 1, "a2": 1}, labels={"part": "web"}, nodeSelector=POOL)
+    scene.deployment("canary", {"b1": 1, "c1": 1}, labels={"part": "web"})
+    service(scene, "web", part="web")
+    for pod in scene.pods("web"):
+        pin(pod)
+        [term] = objects.required_node_terms(pod)
+        term["matchExpressions"] += expression("In", "a", key=ZONE)["matchExpressions"]
+
+    assert "one zone from an outage" in "".join(scene.plan()["web"]["warnings"])
