@@ -2,12 +2,15 @@
 
 import sys
 
+from msgspec.structs import replace
+
 from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.drills.losses import Loss
 from podspread.policies.drills.report import Effect, Impact
 from podspread.policies.drills.spot_advice import on_keeping_off_spot
 from podspread.policies.model import Pod
+from podspread.policies.model.annotations.applied import authored
 from podspread.policies.model.nodes.domains import zone_of
 from podspread.policies.scheduler.snapshot import Snapshot
 from podspread.policies.simulation.remedies.patches import why_not_more_replicas
@@ -97,8 +100,8 @@ def _on_spreading(effect: Effect, loss: Loss, scope: Scope) -> str:
     pod, key, left = effect.workload.replicas[0], _key_of(loss), scope.snapshot.nodes - loss.nodes
     if not left:
         return "This loss takes every node. Add nodes elsewhere."
-    if not left.usable_by(pod.spec):
-        rules = node_rules_of(pod) or "no toleration for the others' taints"
+    if not left.usable_by(spec := authored(pod)):  # A pin is not handed on to a lost pod's successor.
+        rules = node_rules_of(replace(pod, spec=spec)) or "no toleration for the others' taints"
         return f"It can run only on the lost nodes, as it has {rules}. Add such nodes elsewhere."
     if pinned := next((it for it in effect.stuck if it.reason is StuckReason.VOLUME_PINNED), None):
         return f"Its volumes tie its replicas to the lost nodes. {pinned.advice}"

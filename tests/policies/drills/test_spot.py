@@ -7,6 +7,7 @@ import pytest
 from podspread.policies.errors import InputError
 from tests.policies.drills.drilling import drill, failure, figures, outcome, service
 from tests.policies.scenes import Scene, config
+from tests.policies.spot_scenes import pin
 from tests.sandbox.objects import ZONE
 
 CAPACITY = "karpenter.sh/capacity-type"
@@ -238,3 +239,14 @@ def test_a_node_that_is_asked_for_survives_only_if_it_must_be_on_demand(floor, s
     assert [move["to"] for move in scene.plan(settings)["web"]["moves"]] == [None]
 
     assert figures(outcome(scene, "spot", config=settings, after_plan=True)).split()[1] == surviving
+
+
+def test_a_pin_changes_neither_the_outcome_nor_the_advice():
+    scene = mixed(on_demand=("a1", "b1"))
+    scene.deployment("web", {"a1": 1, "b1": 1})
+    unpinned = outcome(scene, "node=a1", "node=b1")
+    for pod in scene.pods("web"):
+        pin(pod)
+
+    assert outcome(scene, "node=a1", "node=b1") == unpinned
+    assert figures(unpinned) == "2 0 2"
