@@ -29,17 +29,17 @@ def run() -> Iterator[Row]:
             lambda: release.metric("podspread_moves_total", result="succeeded") == WORKLOADS, timeout=600
         )
 
-        evicted = sorted(each.time.timestamp() for each in cluster.evictions())
+        assert len(cluster.evictions()) == WORKLOADS
         lines = [json.loads(line) for line in release.leader().process.output().splitlines()]
-    ended = sorted(
-        datetime.fromisoformat(line["time"]).timestamp()
-        for line in lines
-        if line.get("result") == "succeeded"
-    )
-    assert len(evicted) == len(ended) == WORKLOADS
-    steps = sorted([*((at, 1) for at in evicted), *((at, -1) for at in ended)])
+
+    def times(key: str, value: str) -> list[float]:
+        return sorted(datetime.fromisoformat(it["time"]).timestamp() for it in lines if it.get(key) == value)
+
+    started, ended = times("event", "pod detached"), times("result", "succeeded")  # A surge evicts last.
+    assert len(started) == len(ended) == WORKLOADS
+    steps = sorted([*((at, 1) for at in started), *((at, -1) for at in ended)])
     most = max(accumulate(step for _, step in steps))
     yield Row(f"{WORKLOADS} skewed workloads: moves at once", str(most), str(SLOTS), most == SLOTS)
-    gaps = [start - freed for freed, start in zip(ended, evicted[SLOTS:], strict=False)]
+    gaps = [start - freed for freed, start in zip(ended, started[SLOTS:], strict=False)]
     figure = f"median {statistics.median(gaps):.2f} s, longest {max(gaps):.2f} s"
-    yield Row("From a slot's release to the next eviction", figure, "at most 1 s", max(gaps) <= 1)
+    yield Row("From a slot's release to the next surge", figure, "at most 1 s", max(gaps) <= 1)
