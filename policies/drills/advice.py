@@ -2,8 +2,6 @@
 
 import sys
 
-from msgspec.structs import replace
-
 from podspread.policies import names
 from podspread.policies.config.schema import Policy
 from podspread.policies.drills.losses import Loss
@@ -101,7 +99,7 @@ def _on_spreading(effect: Effect, loss: Loss, scope: Scope) -> str:
     if not left:
         return "This loss takes every node. Add nodes elsewhere."
     if not left.usable_by(spec := authored(pod)):  # A pin is not handed on to a lost pod's successor.
-        rules = node_rules_of(replace(pod, spec=spec)) or "no toleration for the others' taints"
+        rules = node_rules_of(spec) or "no toleration for the others' taints"
         return f"It can run only on the lost nodes, as it has {rules}. Add such nodes elsewhere."
     if pinned := next((it for it in effect.stuck if it.reason is StuckReason.VOLUME_PINNED), None):
         return f"Its volumes tie its replicas to the lost nodes. {pinned.advice}"

@@ -56,8 +56,11 @@ def spot_loss(scope: Scope) -> list[Loss]:
 
 def at_once(lose: Sequence[str], losses: Sequence[Loss]) -> list[Loss]:
     """Of the losses for `lose`, those that are not one domain of a key whose domains are lost in turn."""
-    is_named = any("=" in each for each in lose) and losses[0] not in losses[1:]
-    return [*losses[:is_named], *(each for each in losses if each.is_spot)]
+    spot = [each for each in losses if each.is_spot]
+    # All the KEY=VALUE make one loss, which comes first.
+    if any("=" in each for each in lose) and losses[0] not in losses[1:]:
+        return [losses[0], *spot]
+    return spot
 
 
 def key_of(item: str) -> str:

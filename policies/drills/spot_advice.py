@@ -64,7 +64,7 @@ def _with_advice(stuck: Stuck, advice: str) -> Stuck:
 
 def _why_only_on_spot(pod: Pod, left: NodeSet, scope: Scope) -> str | None:
     spec = authored(pod)
-    rules = node_rules_of(replace(pod, spec=spec))
+    rules = node_rules_of(spec)
     if requires_spot(spec, scope.config.spot_nodes):
         return f"It requires spot, by {rules}. Prefer spot instead, or annotate it with {names.ACCEPT_RISK}."
     if not left:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import msgspec
 
 from podspread.policies.errors import CannotPredict
-from podspread.policies.model import NodeSet, Pod
+from podspread.policies.model import NodeSet, Pod, Spec
 from podspread.policies.model.nodes.node_set import BLOCKING
 from podspread.policies.model.quantity import format_units
 from podspread.policies.reasons import failed_with
@@ -146,9 +146,8 @@ def _volume_lost(claims: str) -> Stuck:
     return Stuck(StuckReason.VOLUME_PINNED, message, advice.format(f" in {claims}"), advice.format(""))
 
 
-def node_rules_of(pod: Pod) -> str:
+def node_rules_of(spec: Spec) -> str:
     """Its node selector and required node affinity, as in "the nodeSelector pool in (gpu)"."""
-    spec = pod.spec
     terms = (",".join(map(str, (*it.match_expressions, *it.match_fields))) for it in spec.node_terms or ())
     rules = {"nodeSelector": str(spec.node_selector), "node affinity": " or ".join(terms)}
     return " and ".join(f"the {name} {rule}" for name, rule in rules.items() if rule)
@@ -172,7 +171,7 @@ def why_pending(pod: Pod, count: int, but_for_room: Fit, lost: NodeSet, snapshot
 def _no_other_node(pod: Pod, left: NodeSet) -> Stuck:
     message = "no other schedulable node matches its node selector, node affinity and tolerations"
     general = "Add such a node elsewhere, or let the pod run on others."
-    spec, rules = pod.spec, node_rules_of(pod)
+    spec, rules = pod.spec, node_rules_of(pod.spec)
     if not (wanted := left.wanted_by(spec)):
         advice = (
             f"Add a node elsewhere that meets {rules}, or widen that." if rules else "Add nodes elsewhere."

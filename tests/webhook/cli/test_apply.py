@@ -5,6 +5,7 @@ import pytest
 from podspread.webhook.cli.input.dump_format import FIELDS
 from tests.builders import affinity, named, term, with_metadata
 from tests.policies.scenes import Scene
+from tests.policies.spot_scenes import expression, requiring
 from tests.sandbox import objects
 from tests.sandbox.objects import ZONE
 from tests.webhook.cli.running import podspread, refusal
@@ -215,9 +216,7 @@ def test_a_plan_fails_on_a_floor_only_if_neither_luck_nor_a_move_would_meet_it(
 
 
 def in_zones(*zones):
-    terms = [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": zones}]}]
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
-    return {"affinity": {"nodeAffinity": required}}
+    return requiring(expression("In", *zones, key=ZONE))
 
 
 @pytest.mark.parametrize(
